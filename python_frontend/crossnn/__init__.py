@@ -1,0 +1,1 @@
+"""crossnn compiles neural networks for Arm devices."""

@@ -1,0 +1,1 @@
+"""Backends: they claim workloads and return steps."""

@@ -1,0 +1,53 @@
+"""Every choice that shapes a build."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from crossnn.errors import InputError
+from crossnn.network import Network
+from crossnn.targets import Machine, find_machine
+
+MAX_THREADS = 64
+PRECISIONS = ("fp32", "fp16")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    name: str = "model"
+    target: str | None = None
+    cpus: tuple[str, ...] = ()
+    """One variant is built for each; none means the target's baseline."""
+    backends: tuple[str, ...] = ()
+    """In order of preference; none means neon on Arm and c elsewhere."""
+    precision: str = "fp32"
+    threads: int = 0
+    """The default for sessions; 0 means one for each big core."""
+    fast_math: bool = True
+    disabled_passes: tuple[str, ...] = ()
+    extra_passes: tuple[Callable[[Network], Network], ...] = ()
+    tuning: Mapping[str, Any] = field(default_factory=dict)
+    toolchain: str = "zig"
+    """zig, gcc for Debian's cross GCC, or a compiler's command line."""
+    sysroot: str | None = None
+    sanitize: str | None = None
+    """A value for -fsanitize=, such as "address,undefined". It takes GCC, and the host as target."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name) or self.name.lower() == "crossnn":
+            raise InputError(
+                f"{self.name!r} cannot name a model.",
+                "Use up to 64 letters, digits and underscores, starting with a letter, and not 'crossnn'.",
+            )
+        if self.precision not in PRECISIONS:
+            raise InputError(f"Unknown precision {self.precision!r}.", f"Choose from {', '.join(PRECISIONS)}.")
+        if not 0 <= self.threads <= MAX_THREADS:
+            raise InputError(f"Expected 0 to {MAX_THREADS} threads; got {self.threads}.")
+
+    @property
+    def machines(self) -> list[Machine]:
+        """The most capable first, which is the order in which a session tries them."""
+        first = find_machine(self.target, self.cpus[0] if self.cpus else None)
+        others = [find_machine(first.target.name, cpu) for cpu in self.cpus[1:]]
+        return sorted(dict.fromkeys([first, *others]), key=lambda machine: -len(machine.features))

@@ -1,0 +1,278 @@
+"""A network: layers joined by tensors, with every shape, type and quantization known."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from crossnn.errors import InputError
+from crossnn.layers.base import Layer
+from crossnn.tensors import Quantization, Tensor, TensorInfo, constant
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A layer in its place. `id` is its position when it was added, and survives optimization and saving."""
+
+    id: int
+    name: str
+    layer: Layer
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    absorbed: tuple[str, ...] = ()
+    """The names of other layers that the optimizer folded into this one."""
+
+    @property
+    def input_infos(self) -> list[TensorInfo]:
+        return [tensor.info for tensor in self.inputs]
+
+    @property
+    def output_infos(self) -> list[TensorInfo]:
+        return [tensor.info for tensor in self.outputs]
+
+    @property
+    def macs(self) -> int:
+        return self.layer.macs(self.input_infos, self.output_infos)
+
+
+class Network:
+    """Layers in the order they run. Each is checked as it is added, so a network is always valid.
+
+    Nodes and tensors never change, so a rewritten network shares the untouched ones with its original.
+    """
+
+    def __init__(self) -> None:
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.nodes: list[Node] = []
+        self.states: dict[Tensor, tuple[Tensor, Tensor]] = {}
+        """For each state: its constant initial value, and the tensor that it holds in the next run."""
+        self._members: set[Tensor] = set()
+        self._names: dict[str, int] = {}
+        self._next_id = 0
+
+    def add_input(
+        self, name: str, shape: Iterable[int], dtype: DTypeLike = "float32", quantization: Quantization | None = None
+    ) -> Tensor:
+        if name in self.inputs:
+            raise InputError(f"The network already has an input named {name!r}.")
+        try:
+            tensor = Tensor(name, TensorInfo(shape, dtype, quantization))
+        except InputError as error:
+            raise InputError(f"Input {name!r}: {error.cause}", error.cure) from error
+        self.inputs[name] = tensor
+        self._admit(tensor)
+        return tensor
+
+    def add_constant(
+        self, value: ArrayLike, quantization: Quantization | None = None, name: str = "constant"
+    ) -> Tensor:
+        """A copy of `value` as a constant. Python floats and float64 arrays become float32."""
+        array = np.asarray(value)
+        return constant(array.astype(np.float32 if array.dtype == np.float64 else array.dtype), quantization, name)
+
+    def add_state(self, name: str, initial: ArrayLike, quantization: Quantization | None = None) -> Tensor:
+        """A tensor that persists across runs. `update_state` says what it becomes."""
+        first = self.add_constant(initial, quantization, name)
+        state = Tensor(self._free_name(name), first.info)
+        self._admit(state)
+        self.states[state] = (first, state)
+        return state
+
+    def update_state(self, state: Tensor, following: Tensor) -> None:
+        if state not in self.states:
+            raise InputError(f"{state.name!r} is not a state of this network.")
+        if self._member(following).info != state.info:
+            raise InputError(f"State {state.name!r}: expected {state.info}; got {following.info}.")
+        self.states[state] = (self.states[state][0], following)
+
+    def add(
+        self,
+        layer: Layer,
+        *inputs: Tensor | ArrayLike,
+        name: str | None = None,
+        dtype: DTypeLike | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Adds a layer that has one output, and returns that output. Arrays among the inputs become constants.
+
+        `dtype` and `quantization` describe the output, where the layer's own choice is not the one wanted.
+        """
+        dtypes = None if dtype is None else [dtype]
+        node = self._make_node(layer, inputs, name, None, dtypes, [quantization] if quantization else None)
+        if len(node.outputs) != 1:
+            raise InputError(f"Layer {node.name!r} has {len(node.outputs)} outputs.", "Add it with add_many.")
+        return self._append(node)[0]
+
+    def add_many(
+        self,
+        layer: Layer,
+        *inputs: Tensor | ArrayLike,
+        name: str | None = None,
+        output_names: Sequence[str] | None = None,
+        dtypes: Sequence[DTypeLike | None] | None = None,
+        quantizations: Sequence[Quantization | None] | None = None,
+    ) -> tuple[Tensor, ...]:
+        """Adds a layer and returns all its outputs, which are named `name`, `name:1` and so on by default."""
+        return self._append(self._make_node(layer, inputs, name, output_names, dtypes, quantizations))
+
+    def add_output(self, name: str, tensor: Tensor) -> None:
+        if name in self.outputs:
+            raise InputError(f"The network already has an output named {name!r}.")
+        self.outputs[name] = self._member(tensor)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a file that `crossnn.load` reads back with no loss."""
+        from crossnn.network import storage
+
+        storage.save(self, Path(path))
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Every tensor that is not a constant, in the order it comes to exist."""
+        yield from self.inputs.values()
+        yield from self.states
+        for node in self.nodes:
+            yield from node.outputs
+
+    def readers(self) -> dict[Tensor, list[Node]]:
+        """The nodes that read each tensor, once for each time they do."""
+        found = defaultdict(list)
+        for node in self.nodes:
+            for tensor in node.inputs:
+                found[tensor].append(node)
+        return found
+
+    def results(self) -> list[Tensor]:
+        """The tensors that outlive a run: the outputs, and the states' next values."""
+        return [*self.outputs.values(), *(following for _, following in self.states.values())]
+
+    def rebuilt(self, nodes: Iterable[Node], substitutes: Mapping[Tensor, Tensor] | None = None) -> "Network":
+        """The same inputs and outputs around other nodes, with every use of a key of `substitutes` redirected."""
+        swap = substitutes or {}
+        result = Network()
+        result.inputs = dict(self.inputs)
+        result.outputs = {name: swap.get(tensor, tensor) for name, tensor in self.outputs.items()}
+        result.states = {state: (first, swap.get(then, then)) for state, (first, then) in self.states.items()}
+        result._next_id = self._next_id
+        for tensor in result.tensors():
+            result._admit(tensor)
+        for node in nodes:
+            if any(tensor in swap for tensor in node.inputs):
+                node = replace(node, inputs=tuple(swap.get(tensor, tensor) for tensor in node.inputs))
+            for tensor in node.inputs:
+                result._member(tensor)
+            result._append(node)
+        for tensor in result.results():
+            result._member(tensor)
+        return result
+
+    def pruned(self) -> "Network":
+        """Without the layers and states that no output depends on."""
+        producers = {tensor: node for node in self.nodes for tensor in node.outputs}
+        needed: set[Tensor] = set()
+        pending = list(self.outputs.values())
+        while pending:
+            if (tensor := pending.pop()) not in needed:
+                needed.add(tensor)
+                if tensor in producers:
+                    pending += producers[tensor].inputs
+                elif tensor in self.states:
+                    pending.append(self.states[tensor][1])
+        shell = self._with_ends(self.outputs, {state: ends for state, ends in self.states.items() if state in needed})
+        return shell.rebuilt(node for node in self.nodes if not needed.isdisjoint(node.outputs))
+
+    def with_outputs(self, names: Iterable[str]) -> "Network":
+        """The part of the network that computes the named tensors, which may be inner ones."""
+        known = {tensor.name: tensor for tensor in self.tensors()} | self.outputs
+        outputs = {}
+        for name in names:
+            if name not in known:
+                similar = difflib.get_close_matches(name, known) or list(self.outputs)
+                raise InputError(f"The model has no tensor named {name!r}.", f"Did you mean one of {similar}?")
+            outputs[name] = known[name]
+        return self._with_ends(outputs, self.states).pruned()
+
+    def _with_ends(self, outputs: dict[str, Tensor], states: dict[Tensor, tuple[Tensor, Tensor]]) -> "Network":
+        shell = Network()
+        shell.inputs, shell.nodes, shell._next_id = self.inputs, self.nodes, self._next_id
+        shell.outputs, shell.states = outputs, states
+        return shell
+
+    def _make_node(
+        self,
+        layer: Layer,
+        inputs: Sequence[Tensor | ArrayLike],
+        name: str | None,
+        output_names: Sequence[str] | None,
+        dtypes: Sequence[DTypeLike | None] | None,
+        quantizations: Sequence[Quantization | None] | None,
+    ) -> Node:
+        if not isinstance(layer, Layer):
+            raise InputError(f"Expected a layer from crossnn.layers, such as Activation('relu'); got {layer!r}.")
+        kind = type(layer).__name__
+        name = name or f"{kind.lower()}_{self._next_id}"
+        try:
+            tensors = tuple(
+                self._member(given) if isinstance(given, Tensor) else self.add_constant(given, name=f"{name}/{index}")
+                for index, given in enumerate(inputs)
+            )
+            infos = infer_outputs(layer, [tensor.info for tensor in tensors], dtypes, quantizations)
+            names = output_names or [f"{name}:{index}" if index else name for index in range(len(infos))]
+            if len(names) != len(infos):
+                raise InputError(f"Expected {len(infos)} output names; got {len(names)}.")
+        except InputError as error:
+            raise InputError(f"Layer {name!r} ({kind}): {error.cause}", error.cure) from error
+        outputs = tuple(Tensor(self._free_name(wanted), info) for wanted, info in zip(names, infos, strict=True))
+        return Node(self._next_id, name, layer, tensors, outputs)
+
+    def _append(self, node: Node) -> tuple[Tensor, ...]:
+        self.nodes.append(node)
+        self._next_id = max(self._next_id, node.id + 1)
+        for tensor in node.outputs:
+            self._admit(tensor)
+        return node.outputs
+
+    def _admit(self, tensor: Tensor) -> None:
+        self._members.add(tensor)
+        self._names.setdefault(tensor.name, 1)
+
+    def _free_name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._names:
+            self._names[wanted] += 1
+            name = f"{wanted}#{self._names[wanted]}"
+        return name
+
+    def _member(self, tensor: Tensor) -> Tensor:
+        if not isinstance(tensor, Tensor):
+            raise InputError(f"Expected a tensor of this network; got {type(tensor).__name__}.")
+        if tensor.value is None and tensor not in self._members:
+            raise InputError(f"Tensor {tensor.name!r} is not made earlier in this network.")
+        return tensor
+
+
+def infer_outputs(
+    layer: Layer,
+    inputs: Sequence[TensorInfo],
+    dtypes: Sequence[DTypeLike | None] | None = None,
+    quantizations: Sequence[Quantization | None] | None = None,
+) -> list[TensorInfo]:
+    """The layer's outputs, with the types and quantizations that were asked for, checked by the layer."""
+    outputs = layer.infer(inputs)
+    for given in (dtypes, quantizations):
+        if given and len(given) != len(outputs):
+            raise InputError(f"Expected types and quantizations for {len(outputs)} outputs; got {len(given)}.")
+    for index, info in enumerate(outputs):
+        dtype = dtypes[index] if dtypes else None
+        quantization = quantizations[index] if quantizations else None
+        if dtype is not None or quantization:
+            retyped = TensorInfo(info.shape, info.dtype if dtype is None else dtype)
+            kept = info.quantization if retyped.dtype == info.dtype else None
+            outputs[index] = TensorInfo(info.shape, retyped.dtype, quantization or kept)
+    layer.check_outputs(inputs, outputs)
+    return outputs

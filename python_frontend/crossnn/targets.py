@@ -1,0 +1,111 @@
+"""What code is compiled for: a target (architecture and C library) and a CPU. Both are data files in toolchains/."""
+
+import platform
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from crossnn.errors import InputError
+from crossnn.resources import ROOT
+
+FEATURES = ("neon", "fma", "dotprod", "fp16", "i8mm")
+"""In the order of the CROSSNN_FEATURE_ bits. `fp16` is arithmetic; conversions come with `fma`."""
+
+_AARCH64_ONLY = frozenset({"dotprod", "fp16", "i8mm"})
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    arch: str
+    """aarch64, armv7 or x86_64."""
+    libc: str
+    """glibc, musl (linked statically) or bionic."""
+    zig_triple: str
+    baseline_cpu: str
+    gcc_prefix: str = ""
+    glibc_floor: str = ""
+    debian_arch: str = ""
+    android_abi: str = ""
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str
+    archs: tuple[str, ...]
+    """What it can run; the first is the default."""
+    features: tuple[str, ...]
+    pipeline: str
+    """The core whose tuning suits it: a7, a15, a53, a55, a72 or a76."""
+    l1_kib: int
+    l2_kib: int
+    qemu: str
+    """QEMU's model with the same instructions."""
+    part: int = 0
+    """The part number in MIDR, for Arm's own cores."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    target: Target
+    cpu: Cpu
+
+    @property
+    def arch(self) -> str:
+        return self.target.arch
+
+    @property
+    def features(self) -> frozenset[str]:
+        """What kernels may use."""
+        return frozenset(self.cpu.features) - (_AARCH64_ONLY if self.arch == "armv7" else frozenset())
+
+    @property
+    def baseline(self) -> "Machine":
+        return Machine(self.target, cpus()[self.target.baseline_cpu])
+
+
+def _records(folder: str) -> dict[str, dict[str, Any]]:
+    paths = sorted((ROOT / "toolchains" / folder).glob("*.toml"))
+    return {
+        path.stem: {k: tuple(v) if isinstance(v, list) else v for k, v in tomllib.loads(path.read_text()).items()}
+        for path in paths
+    }
+
+
+@cache
+def cpus() -> dict[str, Cpu]:
+    return {name: Cpu(name, **fields) for name, fields in _records("cpus").items()}
+
+
+@cache
+def targets() -> dict[str, Target]:
+    records = _records("targets")
+    on_x86 = records.pop("x86_64-linux")
+    records["host"] = records["aarch64-linux"] if platform.machine() == "aarch64" else on_x86
+    return {name: Target(name, **fields) for name, fields in records.items()}
+
+
+def find_target(name: str) -> Target:
+    if target := targets().get(name.strip().lower()):
+        return target
+    raise InputError(f"Unknown target {name!r}.", f"Choose from {', '.join(targets())}.")
+
+
+def find_cpu(name: str) -> Cpu:
+    if cpu := cpus().get(name.strip().lower()):
+        return cpu
+    raise InputError(f"Unknown CPU {name!r}.", f"Choose from {', '.join(cpus())}.")
+
+
+def find_machine(target: str | None = None, cpu: str | None = None) -> Machine:
+    """A target implies its baseline CPU, and a CPU its usual Linux target. With neither, this machine."""
+    if cpu is None:
+        chosen = find_target(target or "host")
+        return Machine(chosen, cpus()[chosen.baseline_cpu])
+    core = find_cpu(cpu)
+    chosen = find_target(target or ("host" if core.archs[0] == "x86_64" else f"{core.archs[0]}-linux"))
+    if chosen.arch not in core.archs:
+        fitting = [other.name for other in cpus().values() if chosen.arch in other.archs]
+        raise InputError(f"{core.name} cannot run {chosen.name} code.", f"Choose from {', '.join(fitting)}.")
+    return Machine(chosen, core)

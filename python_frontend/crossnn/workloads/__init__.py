@@ -1,0 +1,1 @@
+"""Workloads, and the lowering of layers to them."""

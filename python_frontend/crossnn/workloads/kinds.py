@@ -1,0 +1,232 @@
+"""Workloads: the few kinds of computation that backends implement. Every layer lowers to these.
+
+A workload writes its outputs whole, and is their only writer. Tensors are dense and row-major, images are NHWC, and
+none is empty. Any input may be a constant; weights and biases usually are, but need not be.
+"""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Literal
+
+from crossnn.arithmetic import Rounding
+from crossnn.tensors import Array, Shape, Tensor
+from crossnn.workloads.expression import Operation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Workload:
+    output: Tensor
+    layers: tuple[str, ...] = ()
+    """The names of the source layers that it computes."""
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """Every tensor read, in the order of the fields."""
+        values = [getattr(self, f.name) for f in fields(self) if f.name != "output"]
+        flat = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+        return tuple(item for item in flat if isinstance(item, Tensor) and item not in self.outputs)
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return (self.output,)
+
+
+@dataclass(frozen=True)
+class Clamp:
+    """A fused activation. For an integer output the bounds are codes, and lie within the type's range."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Requantization:
+    """code = requantize(accumulator, multiplier, rounding) + the output's zero point; see `crossnn.arithmetic`."""
+
+    multipliers: Array = field(repr=False)
+    """float64, one for each output channel."""
+    rounding: Rounding
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a window moves over (height, width). The padding after follows from the output's size."""
+
+    size: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    pad_before: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Filter(Workload):
+    """What convolution and depthwise share.
+
+    Floats: all tensors have one type. Integers: sum((x - zx) * (w - zw)) + bias, with the zero points of the tensors,
+    an int32 bias (int64 for int16 inputs) and padding that counts as zx; without a requantization the output is int32.
+    """
+
+    input: Tensor
+    weights: Tensor
+    bias: Tensor | None = None
+    window: Window = Window()
+    requantization: Requantization | None = None
+    clamp: Clamp = Clamp()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Convolution(Filter):
+    """Weights are [out channels, height, width, in channels / groups].
+
+    Dense layers, and matrix products with a constant right side, are 1x1 convolutions of a [1, 1, rows, K] image.
+    """
+
+    groups: int = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Depthwise(Filter):
+    """Weights are [1, height, width, in channels * multiplier]; output channel i * multiplier + m reads channel i."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatMul(Workload):
+    """[B, M, K] x [B, K, N] -> [B, M, N]. Either B may be 1. Types are as for a `Filter`."""
+
+    left: Tensor
+    right: Tensor
+    right_transposed: bool = False
+    """The right side is [B, N, K]."""
+    requantization: Requantization | None = None
+    clamp: Clamp = Clamp()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pool(Workload):
+    """Padding never wins a maximum. Integers keep their quantization; an average rounds ties away from code 0."""
+
+    input: Tensor
+    operator: Literal["max", "average"]
+    window: Window
+    counted_padding: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """How much padding (top, bottom, left, right) counts in an average's divisor. It adds real zeros to the sum."""
+    ties_up: bool = False
+    """An integer average rounds ties up instead, as the same values stored unsigned would."""
+    clamp: Clamp = Clamp()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reduce(Workload):
+    """[outer, n, inner] -> [outer, inner], on the stored values. float16 is summed in float32.
+
+    An integer sum or product has the output's type, which may be wider. An arg- operator gives the first such index.
+    """
+
+    input: Tensor
+    operator: Literal["sum", "mean", "product", "max", "min", "argmax", "argmin"]
+    """`mean` is for floats only."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Map(Workload):
+    """An elementwise expression. The operands broadcast to the output as in NumPy; the last operation is the result."""
+
+    operands: tuple[Tensor, ...]
+    program: tuple[Operation, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lookup(Workload):
+    """output = table[the input's byte, read as unsigned]: any function of one 8-bit tensor."""
+
+    input: Tensor
+    table: Tensor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Add(Workload):
+    """The sum of two tensors of the output's shape and type, kept apart from `Map` so that a producer can absorb it.
+
+    8-bit: rescale(rescale((a - za) << 20, m[0]) + rescale((b - zb) << 20, m[1]), m[2]) + the output's zero point.
+    """
+
+    left: Tensor
+    right: Tensor
+    multipliers: tuple[float, float, float] | None = None
+    clamp: Clamp = Clamp()
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """For each index i of `shape`: output[to_offset + i . to_strides] = source[offset + i . strides], in elements.
+
+    Source strides may be zero or negative. No dimension is 1, and no two neighbours could be merged.
+    """
+
+    source: Tensor
+    shape: Shape
+    offset: int
+    strides: tuple[int, ...]
+    to_offset: int
+    to_strides: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Copy(Workload):
+    """Reshapes, transposes, slices, concatenations, padding and tiling. The pieces cover the output exactly once."""
+
+    pieces: tuple[Piece, ...]
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return tuple(piece.source for piece in self.pieces)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gather(Workload):
+    """[outer, n, inner] and [count] integer indices -> [outer, count, inner].
+
+    A negative index counts from the end; one that is still out of range is clamped.
+    """
+
+    input: Tensor
+    indices: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """For each output position on one axis: (1 - fraction) * input[low] + fraction * input[high]."""
+
+    low: Array
+    high: Array
+    fraction: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Resize(Workload):
+    """Bilinear resizing of an image. Nearest-neighbour resizing is a `Gather`."""
+
+    input: Tensor
+    rows: Taps
+    columns: Taps
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Softmax(Workload):
+    """Over each row of [rows, n]. 8-bit tensors follow LiteRT's fixed-point arithmetic."""
+
+    input: Tensor
+    beta: float = 1.0
+    logarithm: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Normalize(Workload):
+    """Over each row of float [rows, n]: (x - mean) / sqrt(variance + epsilon) * scale + shift, with [n] parameters."""
+
+    input: Tensor
+    epsilon: float
+    centred: bool = True
+    """If not, the mean is taken as zero: RMS normalization."""
+    scale: Tensor | None = None
+    shift: Tensor | None = None

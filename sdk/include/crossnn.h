@@ -1,0 +1,156 @@
+/* The crossnn C API. Valid C99 and C++.
+ *
+ *     #include "NAME.h"
+ *
+ *     crossnn_session *session;
+ *     if (crossnn_create(&crossnn_model_NAME, NULL, &session) != CROSSNN_OK) return 1;
+ *     memcpy(crossnn_input(session, 0), pixels, crossnn_input_bytes(session, 0));
+ *     if (crossnn_run(session) == CROSSNN_OK) use(crossnn_output(session, 0));
+ *     crossnn_destroy(session);
+ *
+ * One thread uses a session at a time; any number of sessions, of any models, may run at once.
+ * The ABI grows only by appending: fields to structures, values to enumerations, and functions.
+ */
+#ifndef CROSSNN_H
+#define CROSSNN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CROSSNN_ABI_VERSION 1
+#define CROSSNN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct crossnn_model crossnn_model;
+typedef struct crossnn_session crossnn_session;
+
+typedef enum crossnn_status {
+    CROSSNN_OK = 0,
+    CROSSNN_INVALID_ARGUMENT = 1,
+    CROSSNN_OUT_OF_MEMORY = 2,
+    CROSSNN_UNSUPPORTED_CPU = 3,      /* The CPU lacks an instruction that the model was built to use. */
+    CROSSNN_INCOMPATIBLE_VERSION = 4, /* The model or the caller needs a newer runtime. */
+    CROSSNN_THREAD_FAILED = 5,
+    CROSSNN_LOAD_FAILED = 6, /* The file is not a model's shared library for this machine. */
+    CROSSNN_NO_OPENCL = 7,   /* There is no driver, or no device that can run the model. */
+    CROSSNN_OPENCL_FAILED = 8
+} crossnn_status;
+
+typedef enum crossnn_type {
+    CROSSNN_FLOAT32 = 0,
+    CROSSNN_FLOAT16 = 1,
+    CROSSNN_INT8 = 2,
+    CROSSNN_UINT8 = 3,
+    CROSSNN_INT16 = 4,
+    CROSSNN_INT32 = 5,
+    CROSSNN_INT64 = 6,
+    CROSSNN_BOOL = 7,
+    CROSSNN_FLOAT64 = 8,
+    CROSSNN_UINT16 = 9,
+    CROSSNN_UINT32 = 10,
+    CROSSNN_UINT64 = 11
+} crossnn_type;
+
+/* Zero fields, or a NULL pointer in place of the whole, mean the defaults. */
+typedef struct crossnn_options {
+    /* At most 64. Default: what the model was built with, or else one for each big core. */
+    int threads;
+    /* Nonzero to time each step, for crossnn_step_nanoseconds. */
+    int profile;
+    /* Memory for the whole session in place of the heap: crossnn_memory_bytes of it, at any alignment. */
+    void *memory;
+    size_t memory_bytes;
+    /* Called with each fallback, and with the details of a failure. Default: a line on standard error. */
+    void (*on_message)(void *user_data, const char *message);
+    /* Called, on the thread of crossnn_run, after each step. */
+    void (*on_step)(void *user_data, size_t step);
+    void *user_data;
+    /* The OpenCL driver. Default: $CROSSNN_OPENCL_LIBRARY, or else the usual places on Linux and Android. */
+    const char *opencl_library;
+    /* A folder for compiled OpenCL programs. Default: $CROSSNN_OPENCL_CACHE, or else the user's cache. */
+    const char *opencl_cache;
+} crossnn_options;
+
+/* An input or output: dense and row-major. If quantized, real = scale * (code - zero_point). */
+typedef struct crossnn_tensor {
+    const char *name; /* UTF-8, as in the source model. */
+    crossnn_type type;
+    size_t bytes;
+    size_t rank;
+    const size_t *shape;
+    size_t scale_count; /* 0 if not quantized, 1 for the whole tensor, or else shape[quantized_axis]. */
+    const float *scales;
+    const int32_t *zero_points;
+    size_t quantized_axis;
+} crossnn_tensor;
+
+typedef struct crossnn_step {
+    const char *layers; /* The source layers that the step computes, joined by ", ". */
+    const char *backend;
+    const char *kernel;
+} crossnn_step;
+
+/* The runtime's release, such as "0.1.0". */
+CROSSNN_API const char *crossnn_version(void);
+CROSSNN_API const char *crossnn_status_string(crossnn_status status);
+
+/* Models. Every pointer lasts as long as the model; an index out of range gives NULL. */
+CROSSNN_API const char *crossnn_name(const crossnn_model *model);
+CROSSNN_API size_t crossnn_input_count(const crossnn_model *model);
+CROSSNN_API size_t crossnn_output_count(const crossnn_model *model);
+CROSSNN_API const crossnn_tensor *crossnn_input_tensor(const crossnn_model *model, size_t index);
+CROSSNN_API const crossnn_tensor *crossnn_output_tensor(const crossnn_model *model, size_t index);
+
+/* What options.memory must hold for a session with options.threads = threads. */
+CROSSNN_API size_t crossnn_memory_bytes(const crossnn_model *model, int threads);
+
+/* Loads a model's libNAME.so, so that it can be replaced without linking the program again. It stays loaded until
+ * crossnn_unload, which must follow the end of its sessions. Not for statically linked programs. */
+typedef struct crossnn_library crossnn_library;
+CROSSNN_API crossnn_status crossnn_load(const char *path, crossnn_library **library, const crossnn_model **model);
+CROSSNN_API void crossnn_unload(crossnn_library *library);
+
+/* For bindings from other languages; C and C++ call crossnn_create. */
+CROSSNN_API crossnn_status crossnn_create_versioned(uint32_t abi_version, size_t options_bytes,
+                                                    const crossnn_model *model, const crossnn_options *options,
+                                                    crossnn_session **session);
+
+/* Picks the model's best variant for this machine, and takes all the memory and threads that runs will need.
+ * On failure *session is NULL. */
+static inline crossnn_status crossnn_create(const crossnn_model *model, const crossnn_options *options,
+                                            crossnn_session **session) {
+    return crossnn_create_versioned(CROSSNN_ABI_VERSION, sizeof(crossnn_options), model, options, session);
+}
+
+/* Accepts NULL. */
+CROSSNN_API void crossnn_destroy(crossnn_session *session);
+
+/* Addresses are fixed for a session, and multiples of 16. An index out of range gives NULL or 0.
+ * A run may overwrite its inputs, so fill them before each. Outputs last until an input is written or the next run. */
+CROSSNN_API void *crossnn_input(crossnn_session *session, size_t index);
+CROSSNN_API size_t crossnn_input_bytes(const crossnn_session *session, size_t index);
+CROSSNN_API const void *crossnn_output(const crossnn_session *session, size_t index);
+CROSSNN_API size_t crossnn_output_bytes(const crossnn_session *session, size_t index);
+
+/* One inference. It allocates nothing. */
+CROSSNN_API crossnn_status crossnn_run(crossnn_session *session);
+
+/* Gives recurrent state, which otherwise persists across runs, its initial value. */
+CROSSNN_API crossnn_status crossnn_reset(crossnn_session *session);
+
+/* What crossnn_create chose: a variant's name in the manifest, and the number of threads. */
+CROSSNN_API const char *crossnn_variant_name(const crossnn_session *session);
+CROSSNN_API int crossnn_thread_count(const crossnn_session *session);
+
+/* The steps of that variant, and how long each took in the last run (0 without options.profile). */
+CROSSNN_API size_t crossnn_step_count(const crossnn_session *session);
+CROSSNN_API const crossnn_step *crossnn_step_info(const crossnn_session *session, size_t index);
+CROSSNN_API uint64_t crossnn_step_nanoseconds(const crossnn_session *session, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
