@@ -1,0 +1,147 @@
+"""Turning a source graph into a network: the steps that are the same for every format."""
+
+import difflib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from crossnn.errors import InputError
+from crossnn.importers import shapes
+from crossnn.importers.folding import Folder
+from crossnn.importers.operators import Operators
+from crossnn.importers.problems import MALFORMED, Problems
+from crossnn.importers.site import Site
+from crossnn.importers.source import Operation, Request, SourceGraph, in_order
+from crossnn.network.graph import Network, Node
+from crossnn.tensors import Tensor
+
+
+def convert(graph: SourceGraph, operators: Operators, request: Request) -> Network:
+    """The network that computes the requested outputs, made from only the operations that they need."""
+    known = {*graph.inputs, *graph.constants, *(name for op in graph.operations for name in op.outputs)} - {""}
+    given = {_resolve(name, graph, known, graph.inputs): name for name in request.shapes}
+    wanted = {name: _resolve(name, graph, known, graph.outputs) for name in request.outputs or graph.outputs}
+    if not wanted:
+        raise InputError(f"{graph.title} has no outputs.", "Name the tensors to compute with --output-name.")
+    order = in_order(graph.operations, wanted.values(), {*given, *graph.inputs})
+
+    is_whole = not request.outputs and set(given) <= set(graph.inputs)
+    read = {*given, *wanted.values(), *(name for operation in order for name in operation.inputs)}
+    fed = {name: given.get(name, name) for name in (*graph.inputs, *given) if is_whole or name in read}
+    conversion = Conversion(graph, operators, known)
+    try:
+        conversion.feed(fed, request)
+    except InputError:
+        # Nobody should work out an input's shape only to learn that the model cannot be imported anyway.
+        conversion.run(order)
+        conversion.problems.raise_any(graph.title)
+        raise
+    conversion.run(order)
+    conversion.problems.raise_any(graph.title)
+    return conversion.network(wanted)
+
+
+def _resolve(name: str, graph: SourceGraph, known: Collection[str], usual: Sequence[str]) -> str:
+    resolved = name if name in known else graph.aliases.get(name, name)
+    if resolved not in known:
+        similar = [*difflib.get_close_matches(name, known), *usual[:8]]
+        raise InputError(
+            f"{graph.title} has no tensor named {name!r}.", f"Did you mean one of {list(dict.fromkeys(similar))}?"
+        )
+    return resolved
+
+
+class Conversion:
+    """A network in the making. It goes on past an operation that fails, so as to report every fault at once."""
+
+    def __init__(self, graph: SourceGraph, operators: Operators, names: Iterable[str] = ()) -> None:
+        self.graph = graph
+        self.folder = Folder(graph.size)
+        self.problems = Problems()
+        self.tensors: dict[str, Tensor | None] = dict.fromkeys(graph.inputs)
+        """By source name; None for those that depend on a failure."""
+        self.origins: dict[Tensor, str] = {}
+        """For each tensor that is not a constant, a fed tensor that it depends on."""
+        self._operators = operators
+        self._constants = dict(graph.constants)
+        self._ends = Network()
+        self._nodes: list[Node] = []
+        self._name_counts = Counter(names)
+        self._updates: dict[Tensor, str] = {}
+
+    def feed(self, names: Mapping[str, str], request: Request) -> None:
+        """Makes inputs of the tensors that are the keys of `names`, under the names that are its values."""
+        self.tensors |= dict.fromkeys(names)
+        declared = {shown: self.graph.declare(name) for name, shown in names.items()}
+        bound = shapes.bind(declared, {name: shape for name, shape in request.shapes.items() if name in declared})
+        for name, shown in names.items():
+            tensor = self._ends.add_input(shown, bound[shown], declared[shown].dtype, declared[shown].quantization)
+            self.tensors[name], self.origins[tensor] = tensor, shown
+
+    def run(self, order: Iterable[Operation], constants: Mapping[str, Callable[[], Tensor]] | None = None) -> None:
+        """Converts operations that are in order. A converter may call it to inline a branch and its `constants`."""
+        self._constants |= constants or {}
+        for operation in order:
+            objections = self._operators.objections(operation)
+            results = None
+            try:
+                results = None if objections else self._convert(operation)
+            except InputError as error:
+                objections = [(error.cause, error.cure)]
+            except MALFORMED as error:
+                objections = [(f"its inputs or attributes are malformed ({error})", "")]
+            for cause, cure in objections:
+                self.problems.add(operation, cause, cure)
+            for index, name in enumerate(operation.outputs):
+                if results is None:
+                    self.tensors.setdefault(name, None)
+                elif index < len(results) and results[index] is not None:
+                    self.tensors.setdefault(name, results[index])
+
+    def tensor(self, name: str) -> Tensor | None:
+        """The tensor of this source name, or None if it depends on a failure that is already noted."""
+        if name not in self.tensors:
+            if name not in self._constants:
+                raise InputError(f"nothing that crossnn can import makes the tensor {name!r}")
+            self.tensors[name] = self._constants[name]()
+        return self.tensors[name]
+
+    def add_state(self, initial: Tensor, updated_by: str) -> Tensor:
+        """A tensor that starts as the constant `initial` and, in each later run, holds the named source tensor."""
+        assert initial.value is not None
+        state = self._ends.add_state(self.free_name(initial.name), initial.value, initial.info.quantization)
+        self._updates[state], self.origins[state] = updated_by, state.name
+        return state
+
+    def free_name(self, wanted: str) -> str:
+        self._name_counts[wanted] += 1
+        return wanted if self._name_counts[wanted] == 1 else f"{wanted}#{self._name_counts[wanted]}"
+
+    def network(self, outputs: Mapping[str, str]) -> Network:
+        """The finished network. `outputs` gives the source tensor for each output's name."""
+        network = self._ends.rebuilt(replace(node, id=index) for index, node in enumerate(self._nodes))
+        for state, name in self._updates.items():
+            network.update_state(state, self._result(name))
+        for shown, name in outputs.items():
+            network.add_output(shown, self._result(name))
+        return network.pruned()
+
+    def _result(self, name: str) -> Tensor:
+        try:
+            tensor = self.tensor(name)
+        except InputError as error:
+            raise InputError(f"{self.graph.title} cannot be imported: {error.cause}", error.cure) from error
+        assert tensor is not None
+        return tensor
+
+    def _convert(self, operation: Operation) -> Sequence[Tensor | None] | None:
+        inputs = [self.tensor(name) if name else None for name in operation.inputs]
+        if any(name and tensor is None for name, tensor in zip(operation.inputs, inputs, strict=True)):
+            return None
+        site = Site(self, operation, inputs)
+        with np.errstate(all="ignore"):
+            nodes, results = site.finish(self._operators.convert(site))
+        self._nodes += nodes
+        return results

@@ -1,0 +1,40 @@
+"""Computing at import what depends on constants alone, within a limit on memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crossnn.errors import InputError
+from crossnn.layers.base import Layer
+from crossnn.tensors import Array, Tensor, TensorInfo
+
+BASE_BYTES = 256 * 2**20
+BYTES_PER_MODEL_BYTE = 16  # 4-bit weights grow eightfold as floats, and may then be rearranged once.
+MAX_FOLDED_MACS = 2**30
+
+
+class Folder:
+    """Counts the bytes of all the constants that an import makes, and refuses to make too many."""
+
+    def __init__(self, model_bytes: int) -> None:
+        self._limit = BASE_BYTES + BYTES_PER_MODEL_BYTE * model_bytes
+        self._used = 0
+
+    def reserve(self, nbytes: int) -> None:
+        """To be called before making an array whose size the model chooses freely."""
+        if self._used + nbytes > self._limit:
+            raise InputError(
+                f"its constants would expand past {self._limit >> 20} MiB, the limit for a model of this size",
+                "Check the model for absurd dimensions, or store large constants in it instead of computing them.",
+            )
+        self._used += max(nbytes, 0)
+
+    def fold(self, layer: Layer, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> list[Array] | None:
+        """The layer's results, or None if they have to wait until the network runs."""
+        values = [tensor.value for tensor in inputs if tensor.value is not None]
+        infos = [tensor.info for tensor in inputs]
+        if len(values) < len(inputs) or layer.macs(infos, outputs) > MAX_FOLDED_MACS:
+            return None
+        self.reserve(sum(info.nbytes for info in outputs))
+        with np.errstate(all="ignore"):
+            return [np.asarray(result) for result in layer.compute(values, infos, outputs)]

@@ -1,0 +1,72 @@
+"""A format's table of converters.
+
+A converter takes a `Site` and returns the operation's output tensors. Its keyword-only parameters are the attributes
+that it understands, so a node with any other attribute is refused, even where the node itself cannot be reached.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from crossnn.importers.problems import CUT_CURE
+from crossnn.importers.source import Operation
+from crossnn.tensors import Tensor
+
+if TYPE_CHECKING:
+    from crossnn.importers.site import Site
+
+Results = Tensor | Sequence[Tensor | None]
+ConverterT = TypeVar("ConverterT", bound=Callable[..., Results])
+
+
+@dataclass(frozen=True)
+class _Entry:
+    convert: Callable[..., Results]
+    understood: frozenset[str]
+    required: frozenset[str]
+    ignored: frozenset[str]
+
+
+class Operators:
+    def __init__(self, ignored: Iterable[str] = ()) -> None:
+        """`ignored` are attributes that never change a result, whatever the operator."""
+        self._ignored = frozenset(ignored)
+        self._entries: dict[str, _Entry] = {}
+        self._refusals: dict[str, tuple[str, str]] = {}
+
+    def converts(self, *kinds: str, ignored: Iterable[str] = ()) -> Callable[[ConverterT], ConverterT]:
+        """Registers the decorated converter. `ignored` are attributes that do not change these operators' results."""
+
+        def register(convert: ConverterT) -> ConverterT:
+            keywords = [p for p in inspect.signature(convert).parameters.values() if p.kind is p.KEYWORD_ONLY]
+            understood = frozenset(p.name for p in keywords)
+            required = frozenset(p.name for p in keywords if p.default is p.empty)
+            entry = _Entry(convert, understood, required, self._ignored.union(ignored))
+            self._entries |= dict.fromkeys(kinds, entry)
+            return convert
+
+        return register
+
+    def refuses(self, *kinds: str, cause: str, cure: str) -> None:
+        """Gives a better reason than "unsupported" for operators that have no converter."""
+        self._refusals |= dict.fromkeys(kinds, (cause, cure))
+
+    def kinds(self) -> list[str]:
+        return sorted(self._entries)
+
+    def objections(self, operation: Operation) -> list[tuple[str, str]]:
+        """The cause and cure of each fault that shows without looking at the operation's inputs."""
+        entry = self._entries.get(operation.kind)
+        if entry is None:
+            return [self._refusals.get(operation.kind, ("unsupported operator", CUT_CURE))]
+        names = set(operation.attributes)
+        unknown, missing = sorted(names - entry.understood - entry.ignored), sorted(entry.required - names)
+        return [(f"unsupported attribute {name!r}", CUT_CURE) for name in unknown] + [
+            (f"the attribute {name!r} is missing", "") for name in missing
+        ]
+
+    def convert(self, site: "Site") -> Sequence[Tensor | None]:
+        entry, attributes = self._entries[site.kind], site.operation.attributes
+        results = entry.convert(site, **{name: attributes[name] for name in attributes if name in entry.understood})
+        return [results] if isinstance(results, Tensor) else results

@@ -1,0 +1,40 @@
+"""Networks that crossnn saved itself."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from crossnn.errors import InputError
+from crossnn.importers.source import Request
+from crossnn.network import storage
+from crossnn.network.graph import Network
+from crossnn.tensors import Tensor
+
+
+def read(path: Path, request: Request) -> Network:
+    network = storage.load(path)
+    known = {tensor.name: tensor for tensor in network.tensors()} | network.outputs | network.inputs
+    for name, shape in request.shapes.items():
+        if name not in known:
+            raise InputError(f"{path} has no tensor named {name!r}.", f"Its inputs are {list(network.inputs)}.")
+        if known[name].shape != shape:
+            raise InputError(
+                f"Input {name!r} has the shape {list(known[name].shape)}; got {list(shape)}.",
+                "A saved network's shapes are fixed. For another shape, import the original model again.",
+            )
+    cuts = {known[name]: Tensor(name, known[name].info) for name in request.shapes if name not in network.inputs}
+    if not cuts and not request.outputs:
+        return network
+    network = _cut(network, cuts).with_outputs(request.outputs or list(network.outputs))
+    used = {*network.readers(), *network.results()}
+    network.inputs = {name: t for name, t in network.inputs.items() if t in used or name in request.shapes}
+    return network
+
+
+def _cut(network: Network, cuts: dict[Tensor, Tensor]) -> Network:
+    """With inner tensors replaced by new inputs. Their producers go when the network is pruned."""
+    network.inputs |= {fed.name: fed for fed in cuts.values()}
+    nodes = (
+        replace(node, outputs=tuple(Tensor(f"{t.name}/unused", t.info) if t in cuts else t for t in node.outputs))
+        for node in network.nodes
+    )
+    return network.rebuilt(nodes, cuts)

@@ -1,0 +1,126 @@
+"""What a converter works with: one operation's inputs, and the means to add layers for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from crossnn.errors import InputError
+from crossnn.importers.problems import CUT_CURE, STATIC_CURE
+from crossnn.importers.source import Operation
+from crossnn.layers.base import Layer
+from crossnn.network.graph import Node, infer_outputs
+from crossnn.tensors import Array, Quantization, Tensor, constant
+
+if TYPE_CHECKING:
+    from crossnn.importers.conversion import Conversion
+
+_MAX_PARAMETER_LENGTH = 65536
+
+
+def unsupported(what: str) -> InputError:
+    """The error for a valid use of an operator that crossnn cannot express, such as "the mode 'cubic'"."""
+    return InputError(f"{what} is unsupported", CUT_CURE)
+
+
+class Site:
+    def __init__(self, conversion: "Conversion", operation: Operation, inputs: Sequence[Tensor | None]) -> None:
+        self.conversion = conversion
+        self.operation = operation
+        self.kind = operation.kind
+        self._inputs = inputs
+        self._nodes: list[Node] = []
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """All the inputs, none of which may be left out."""
+        return [self.input(index) for index in range(len(self._inputs))]
+
+    def optional(self, index: int) -> Tensor | None:
+        return self._inputs[index] if index < len(self._inputs) else None
+
+    def input(self, index: int) -> Tensor:
+        if (tensor := self.optional(index)) is None:
+            raise InputError(f"input {index} is missing")
+        return tensor
+
+    def value(self, operand: int | Tensor, meaning: str) -> Array:
+        """The value of a tensor, or of the input at an index, that has to be known now: "the shape", "the axis"."""
+        tensor = operand if isinstance(operand, Tensor) else self.input(operand)
+        if tensor.value is None:
+            origin = self.conversion.origins.get(tensor, tensor.name)
+            raise InputError(f"{meaning} depends on the fed value {origin!r}, but must be a constant", STATIC_CURE)
+        return tensor.value
+
+    def integers(self, operand: int | Tensor, meaning: str) -> tuple[int, ...]:
+        value = self.value(operand, meaning)
+        if value.size > _MAX_PARAMETER_LENGTH or (value.size and value.dtype.kind not in "iu"):
+            raise InputError(f"{meaning} must be a few integers; got {value.dtype}{list(value.shape)}")
+        return tuple(value.ravel().tolist())
+
+    def scalar(self, operand: int | Tensor, meaning: str) -> float:
+        value = self.value(operand, meaning)
+        if value.size != 1:
+            raise InputError(f"{meaning} must be one number; got {value.dtype}{list(value.shape)}")
+        return value.item()
+
+    def integer(self, operand: int | Tensor, meaning: str) -> int:
+        return int(self.scalar(operand, meaning))
+
+    def constant(
+        self, value: ArrayLike, dtype: DTypeLike | None = None, quantization: Quantization | None = None
+    ) -> Tensor:
+        """A constant that shares the array's memory."""
+        return constant(np.asarray(value, dtype), quantization, f"{self.operation.name}/constant")
+
+    def reserve(self, nbytes: int) -> None:
+        """To be called before making an array whose size the model chooses freely."""
+        self.conversion.folder.reserve(nbytes)
+
+    def add(
+        self, layer: Layer, *inputs: Tensor, dtype: DTypeLike | None = None, quantization: Quantization | None = None
+    ) -> Tensor:
+        """Adds a layer that has one output. If its inputs are all constants, the result is simply a constant."""
+        (output,) = self.add_many(layer, *inputs, dtypes=[dtype], quantizations=[quantization])
+        return output
+
+    def add_many(
+        self,
+        layer: Layer,
+        *inputs: Tensor,
+        dtypes: Sequence[DTypeLike | None] | None = None,
+        quantizations: Sequence[Quantization | None] | None = None,
+    ) -> tuple[Tensor, ...]:
+        infos = infer_outputs(layer, [tensor.info for tensor in inputs], dtypes, quantizations)
+        name = f"{self.operation.name}/{type(layer).__name__}"
+        values = self.conversion.folder.fold(layer, inputs, infos)
+        if values is not None:
+            return tuple(Tensor(name, info, value) for info, value in zip(infos, values, strict=True))
+        name = self.conversion.free_name(name)
+        outputs = tuple(Tensor(f"{name}:{index}" if index else name, info) for index, info in enumerate(infos))
+        self._record(Node(0, name, layer, inputs, outputs), self._nodes)
+        return outputs
+
+    def finish(self, results: Sequence[Tensor | None]) -> tuple[list[Node], list[Tensor | None]]:
+        """The nodes added here and the results, with the source's names on the results and on the main node."""
+        made = {tensor for node in self._nodes for tensor in node.outputs}
+        named: dict[Tensor, Tensor] = {}
+        for name, result in zip(self.operation.outputs, results, strict=False):
+            if name and result is not None and (result in made or result.value is not None):
+                named.setdefault(result, replace(result, name=name))
+        main = max(reversed(self._nodes), key=lambda node: node.macs, default=None)
+        nodes: list[Node] = []
+        for node in self._nodes:
+            inputs, outputs = (tuple(named.get(t, t) for t in tensors) for tensors in (node.inputs, node.outputs))
+            self._record(
+                Node(0, self.operation.name if node is main else node.name, node.layer, inputs, outputs), nodes
+            )
+        return nodes, [None if result is None else named.get(result, result) for result in results]
+
+    def _record(self, node: Node, nodes: list[Node]) -> None:
+        nodes.append(node)
+        origins = self.conversion.origins
+        origin = next((origins[tensor] for tensor in node.inputs if tensor in origins), node.name)
+        origins.update(dict.fromkeys(node.outputs, origin))

@@ -1,0 +1,112 @@
+"""A model as its own format describes it, and the part of it that a user asks for."""
+
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from crossnn.errors import InputError
+from crossnn.tensors import Quantization, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to import: see `importers.load`."""
+
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    outputs: tuple[str, ...] = ()
+    signature: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        shapes: Mapping[str, Iterable[int]] | None = None,
+        outputs: Iterable[str] | None = None,
+        signature: str | None = None,
+    ) -> "Request":
+        try:
+            bound = {name: tuple(map(operator.index, shape)) for name, shape in (shapes or {}).items()}
+        except (TypeError, AttributeError) as error:
+            raise InputError(f"Expected shapes such as {{'image': (1, 224, 224, 3)}}; got {shapes!r}.") from error
+        names = [outputs] if isinstance(outputs, str) else outputs or ()
+        return cls(bound, tuple(dict.fromkeys(names)), signature)
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A node of the source graph. Tensors go by name, and the empty name is an optional one that is left out."""
+
+    name: str
+    kind: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    detail: Any = None
+    """Whatever else the format's converters need to know of the node."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a file says of a tensor that is fed."""
+
+    dimensions: Sequence[int | str | None] | None
+    """Each is a size, a symbol or unknown. None if even the rank is unknown."""
+    dtype: DTypeLike = "float32"
+    quantization: Quantization | None = None
+    default: Shape | None = None
+    """The shape to use if none is given."""
+
+
+@dataclass(frozen=True)
+class SourceGraph:
+    title: str
+    """How errors refer to the model: usually its path."""
+    size: int
+    """The model's size in bytes, which scales the memory allowed for folding constants."""
+    operations: Sequence[Operation]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    declare: Callable[[str], Declared]
+    """Describes an input, or an inner tensor where the graph is cut."""
+    constants: Mapping[str, Callable[[], Tensor]] = field(default_factory=dict)
+    """Each is read only if something needs it."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other names by which a user may ask for a tensor."""
+
+
+class CycleError(InputError):
+    """The graph's operations cannot be put in order."""
+
+
+def in_order(operations: Iterable[Operation], wanted: Iterable[str], given: Collection[str] = ()) -> list[Operation]:
+    """The operations that compute the `wanted` tensors from the `given` ones, each after those that it reads."""
+    producers: dict[str, Operation] = {}
+    for operation in operations:
+        for name in filter(None, operation.outputs):
+            if producers.setdefault(name, operation) is not operation:
+                raise InputError(f"Both {producers[name].name!r} and {operation.name!r} write the tensor {name!r}.")
+    order: list[Operation] = []
+    finished: dict[Operation, bool] = {}
+    # An explicit stack, since real graphs are deeper than Python's.
+    stack: list[tuple[Operation | None, Iterator[str]]] = [(None, iter(wanted))]
+    while stack:
+        reader, names = stack[-1]
+        for name in names:
+            producer = None if name in given else producers.get(name)
+            if producer is None or finished.get(producer):
+                continue
+            if producer in finished:
+                raise CycleError(
+                    f"The graph has a cycle through {producer.name!r}.", "Export a graph without loops or feedback."
+                )
+            finished[producer] = False
+            stack.append((producer, iter(producer.inputs)))
+            break
+        else:
+            stack.pop()
+            if reader is not None:
+                finished[reader] = True
+                order.append(reader)
+    return order
