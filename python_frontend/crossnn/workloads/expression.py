@@ -16,7 +16,11 @@ OPERATORS = {
     "select": 3,  # A condition, then the values for true and false.
     "rescale": 1,  # On int32: arithmetic.rescale(x, *parameters).
 }
-"""Each operator's number of operands. Operands share a type, and float16 is only loaded and cast."""
+"""Each operator's number of operands. Operands share a type, and float16 is only loaded and cast.
+
+Integer arithmetic wraps; its division truncates, and gives 0 for a divisor of 0. A cast from a float to an integer
+saturates, and makes NaN 0. `maximum` and `minimum` pass NaN on. `and`, `or` and `not` take booleans.
+"""
 
 
 @dataclass(frozen=True)

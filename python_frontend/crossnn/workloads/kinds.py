@@ -6,11 +6,15 @@ none is empty. Any input may be a constant; weights and biases usually are, but 
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from crossnn.arithmetic import Rounding
 from crossnn.tensors import Array, Shape, Tensor
 from crossnn.workloads.expression import Operation
+from crossnn.workloads.formula import Value, load_centred, load_wide
+from crossnn.workloads.strides import Strides, broadcast_strides, dense_strides, merge_dimensions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +41,11 @@ class Clamp:
 
     low: float = -math.inf
     high: float = math.inf
+
+    def codes(self, dtype: np.dtype[Any]) -> tuple[int, int]:
+        """The bounds for an integer type, whose own range stands in for a missing one."""
+        limits = np.iinfo(dtype)
+        return int(max(self.low, limits.min)), int(min(self.high, limits.max))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +143,18 @@ class Map(Workload):
     operands: tuple[Tensor, ...]
     program: tuple[Operation, ...]
 
+    @staticmethod
+    def of(value: Value, output: Tensor, layers: tuple[str, ...] = ()) -> "Map":
+        operands, program = value.cast(output.dtype).program()
+        return Map(output=output, operands=operands, program=program, layers=layers)
+
+    def walk(self) -> tuple[Shape, list[Strides]]:
+        """The output's shape in the fewest dimensions, and each operand's strides along them: 0 where it repeats."""
+        shape = self.output.shape
+        views = [broadcast_strides(operand.shape, len(shape)) for operand in self.operands]
+        merged, strides = merge_dimensions(shape, [dense_strides(shape), *views])
+        return merged, strides[1:]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lookup(Workload):
@@ -155,6 +176,16 @@ class Add(Workload):
     multipliers: tuple[float, float, float] | None = None
     clamp: Clamp = Clamp()
 
+    def as_map(self) -> Map:
+        if self.multipliers is None:
+            total = (load_wide(self.left) + load_wide(self.right)).clip(self.clamp.low, self.clamp.high)
+        else:
+            left = (load_centred(self.left) * 2**20).rescale_by(self.multipliers[0])
+            right = (load_centred(self.right) * 2**20).rescale_by(self.multipliers[1])
+            total = (left + right).rescale_by(self.multipliers[2]) + self.output.info.zero_point
+            total = total.clip(*self.clamp.codes(self.output.dtype))
+        return Map.of(total, self.output, self.layers)
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
@@ -170,6 +201,10 @@ class Piece:
     to_offset: int
     to_strides: tuple[int, ...]
 
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == self.to_strides and self.strides in ((), (1,))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Copy(Workload):
@@ -180,6 +215,12 @@ class Copy(Workload):
     @property
     def inputs(self) -> tuple[Tensor, ...]:
         return tuple(piece.source for piece in self.pieces)
+
+
+def copy_whole(source: Tensor, output: Tensor) -> Copy:
+    """Copies every element in order; the shapes may differ."""
+    shape, (strides,) = merge_dimensions((output.info.size,), [(1,)])
+    return Copy(output=output, pieces=(Piece(source, shape, 0, strides, 0, strides),))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
