@@ -28,7 +28,11 @@ def convert(graph: SourceGraph, operators: Operators, request: Request) -> Netwo
     order = in_order(graph.operations, wanted.values(), {*given, *graph.inputs})
 
     is_whole = not request.outputs and set(given) <= set(graph.inputs)
-    read = {*given, *wanted.values(), *(name for operation in order for name in operation.inputs)}
+    read = {
+        *given,
+        *wanted.values(),
+        *(name for operation in order for name in (*operation.inputs, operation.feedback)),
+    }
     fed = {name: given.get(name, name) for name in (*graph.inputs, *given) if is_whole or name in read}
     conversion = Conversion(graph, operators, known)
     try:
@@ -62,6 +66,8 @@ class Conversion:
         self.problems = Problems()
         self.tensors: dict[str, Tensor | None] = dict.fromkeys(graph.inputs)
         """By source name; None for those that depend on a failure."""
+        self.untaken: set[str] = set()
+        """The names of the tensors in branches that are not taken."""
         self.origins: dict[Tensor, str] = {}
         """For each tensor that is not a constant, a fed tensor that it depends on."""
         self._operators = operators
@@ -84,6 +90,10 @@ class Conversion:
         """Converts operations that are in order. A converter may call it to inline a branch and its `constants`."""
         self._constants |= constants or {}
         for operation in order:
+            untaken = [name in self.untaken for name in (*operation.inputs, *operation.guards)]
+            if all(untaken) if operation.merges else any(untaken):
+                self.untaken.update(operation.outputs)
+                continue
             objections = self._operators.objections(operation)
             results = None
             try:
@@ -102,6 +112,8 @@ class Conversion:
 
     def tensor(self, name: str) -> Tensor | None:
         """The tensor of this source name, or None if it depends on a failure that is already noted."""
+        if name in self.untaken:
+            raise InputError(f"the tensor {name!r} is in a branch that is never taken")
         if name not in self.tensors:
             if name not in self._constants:
                 raise InputError(f"nothing that crossnn can import makes the tensor {name!r}")
@@ -137,8 +149,9 @@ class Conversion:
         return tensor
 
     def _convert(self, operation: Operation) -> Sequence[Tensor | None] | None:
-        inputs = [self.tensor(name) if name else None for name in operation.inputs]
-        if any(name and tensor is None for name, tensor in zip(operation.inputs, inputs, strict=True)):
+        names = ["" if name in self.untaken else name for name in operation.inputs]
+        inputs = [self.tensor(name) if name else None for name in names]
+        if any(name and self.tensor(name) is None for name in (*names, *operation.guards)):
             return None
         site = Site(self, operation, inputs)
         with np.errstate(all="ignore"):

@@ -45,6 +45,12 @@ class Operation:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     detail: Any = None
     """Whatever else the format's converters need to know of the node."""
+    feedback: str = ""
+    """A tensor that the operation takes from the previous run."""
+    guards: Sequence[str] = ()
+    """Tensors that it does not read, but it is in a branch not taken if any of them is."""
+    merges: bool = False
+    """Whether it joins branches, and so runs if any one input is in a branch that is taken."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,6 @@ class SourceGraph:
     """Other names by which a user may ask for a tensor."""
 
 
-class CycleError(InputError):
-    """The graph's operations cannot be put in order."""
-
-
 def in_order(operations: Iterable[Operation], wanted: Iterable[str], given: Collection[str] = ()) -> list[Operation]:
     """The operations that compute the `wanted` tensors from the `given` ones, each after those that it reads."""
     producers: dict[str, Operation] = {}
@@ -89,8 +91,9 @@ def in_order(operations: Iterable[Operation], wanted: Iterable[str], given: Coll
                 raise InputError(f"Both {producers[name].name!r} and {operation.name!r} write the tensor {name!r}.")
     order: list[Operation] = []
     finished: dict[Operation, bool] = {}
+    roots = list(wanted)
     # An explicit stack, since real graphs are deeper than Python's.
-    stack: list[tuple[Operation | None, Iterator[str]]] = [(None, iter(wanted))]
+    stack: list[tuple[Operation | None, Iterator[str]]] = [(None, iter(roots))]
     while stack:
         reader, names = stack[-1]
         for name in names:
@@ -98,11 +101,12 @@ def in_order(operations: Iterable[Operation], wanted: Iterable[str], given: Coll
             if producer is None or finished.get(producer):
                 continue
             if producer in finished:
-                raise CycleError(
+                raise InputError(
                     f"The graph has a cycle through {producer.name!r}.", "Export a graph without loops or feedback."
                 )
             finished[producer] = False
-            stack.append((producer, iter(producer.inputs)))
+            roots.append(producer.feedback)
+            stack.append((producer, iter((*producer.inputs, *producer.guards))))
             break
         else:
             stack.pop()
