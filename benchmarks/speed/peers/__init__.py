@@ -1,0 +1,1 @@
+"""The engines that crossnn is compared with: installing them, running them, and their recorded figures."""
