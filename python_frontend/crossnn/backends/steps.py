@@ -12,6 +12,11 @@ OVERREAD = 64
 """A kernel may read, but never write, this many bytes past the end of an operand."""
 
 
+@dataclass(frozen=True, eq=False)
+class DeviceTensor(Tensor):
+    """A tensor in another processor's memory, which its backend plans."""
+
+
 @dataclass(frozen=True)
 class Assembly:
     """A function in assembly. `codegen` adds the label and the directives around `text`, and keeps the symbol private.

@@ -61,7 +61,7 @@ class SourceRecord(TypedDict):
     path: str
     """Relative to src/, where the compiler runs."""
     part: str
-    """model, runtime or runner."""
+    """model (libNAME.a), runtime (libcrossnn.a), entry (the shared library and the runner) or runner."""
     flags: list[str]
     """For GCC or Clang."""
 
@@ -74,6 +74,8 @@ class Manifest(TypedDict):
     toolchain: str
     precision: str
     threads: int
+    cpus: list[str]
+    backends: list[str]
     fast_math: bool
     disabled_passes: list[str]
     network_id: str
@@ -110,6 +112,8 @@ def _infos(records: list[TensorRecord]) -> dict[str, TensorInfo]:
 class Build:
     folder: Path
     manifest: Manifest
+    source: Network | None = None
+    """The network that was built, where this process still has it: a file cannot hold a StandIn's Python function."""
 
     @classmethod
     def open(cls, folder: Path) -> "Build":
@@ -157,4 +161,4 @@ class Build:
 
     def network(self) -> Network:
         """The source network, before optimization: what `verify` compares with."""
-        return storage.load(self.file(NETWORK))
+        return self.source or storage.load(self.file(NETWORK))

@@ -31,6 +31,8 @@ class BuildOptions:
     toolchain: str = "zig"
     """zig, gcc for Debian's cross GCC, or a compiler's command line."""
     sysroot: str | None = None
+    cflags: tuple[str, ...] = ()
+    """More flags for the C compiler."""
     sanitize: str | None = None
     """A value for -fsanitize=, such as "address,undefined". It takes GCC, and the host as target."""
 

@@ -1,0 +1,3 @@
+from crossnn.cli import main
+
+main()

@@ -1,0 +1,138 @@
+"""The options that every command with a MODEL takes."""
+
+import functools
+import os
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    pass
+
+Command = Callable[..., Any]
+
+
+def comma_list(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    """A callback for an option that may be repeated, or given a comma-separated list."""
+    return tuple(item.strip() for value in values for item in value.split(",") if item.strip())
+
+
+def _shapes(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for value in values:
+        name, _, sizes = value.rpartition("=")
+        dimensions = [size for size in re.split(r"[,x\s]+", sizes.strip("[]() ")) if size]
+        if not name or not all(size.isdecimal() for size in dimensions):
+            raise click.BadParameter(f"expected NAME=1,3,224,224; got {value!r}")
+        shapes[name] = tuple(map(int, dimensions))
+    return shapes
+
+
+def _list_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, multiple=True, callback=comma_list, metavar=metavar, help=help)
+
+
+_IMPORT_OPTIONS = {
+    "shapes": click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        callback=_shapes,
+        metavar="NAME=1,3,224,224",
+        help="Bind an input's shape, or cut the graph at that tensor. Repeatable.",
+    ),
+    "output_names": click.option(
+        "--output-name", "output_names", multiple=True, metavar="NAME", help="Any tensor, as an output. Repeatable."
+    ),
+    "signature": click.option("--signature", metavar="KEY", help="Which of a TFLite model's signatures to use."),
+}
+
+_BUILD_OPTIONS = {
+    "name": click.option("--name", metavar="NAME", help="The model's name in C, and in file names."),
+    "target": click.option(
+        "--target",
+        metavar="TARGET",
+        help="aarch64-linux or armv7-linux, each also -musl; aarch64-android, armv7-android; host. A device implies it.",
+    ),
+    "cpus": _list_option(
+        "--cpu", "cpus", metavar="CPU,...", help="Such as cortex-a53; with several, the best is picked at start-up."
+    ),
+    "backends": _list_option(
+        "--backends", metavar="NAME,...", help="In order of preference, from opencl, neon, c and reference."
+    ),
+    "precision": click.option(
+        "--precision",
+        type=click.Choice(["fp32", "fp16"], case_sensitive=False),
+        help="Of float layers. Inputs and outputs keep their types.",
+    ),
+    "threads": click.option("--threads", type=int, metavar="N", help="Default: one for each big core."),
+    "fast_math": click.option(
+        "--fast-math/--no-fast-math", default=None, help="Allow Winograd convolution, as is the default."
+    ),
+    "disabled_passes": _list_option(
+        "--disable-pass", "disabled_passes", metavar="NAME,...", help="Optimizations to skip: see inspect --passes."
+    ),
+    "tuning": click.option("--tuning", type=Path, metavar="FILE", help="A file from crossnn tune."),
+    "toolchain": click.option(
+        "--toolchain",
+        "--cc",
+        "toolchain",
+        metavar="CC",
+        help="zig (the default), gcc for Debian's cross GCC, env for $CC, or a compiler's command line.",
+    ),
+    "sysroot": click.option("--sysroot", type=click.Path(exists=True, file_okay=False), help="For that compiler."),
+    "cflags": click.option("--cflags", metavar="FLAGS", help="More flags for the compiler."),
+}
+
+
+def _choices(given: dict[str, Any]) -> dict[str, Any]:
+    """The fields of BuildOptions that the user set."""
+    choices = {name: value for name, value in given.items() if value is not None and value != ()}
+    if "cflags" in choices:
+        choices["cflags"] = tuple(shlex.split(choices["cflags"]))
+    if "sysroot" in choices:
+        choices["sysroot"] = os.path.realpath(choices["sysroot"])
+    if "tuning" in choices:
+        from crossnn.backends.opencl import read_tuning
+
+        choices["tuning"] = read_tuning(choices["tuning"])
+    return choices
+
+
+def _decorate(function: Command, *, many: bool, building: bool) -> Command:
+    build_options = _BUILD_OPTIONS if building else {}
+
+    @functools.wraps(function)
+    def with_source(model: Any, **given: Any) -> Any:
+        from crossnn.cli.source import ModelSource
+
+        importing = {name: given.pop(name) for name in _IMPORT_OPTIONS}
+        choices = _choices({name: given.pop(name) for name in build_options})
+        sources: list[ModelSource] = [
+            ModelSource(path, choices=choices, **importing) for path in (model if many else [model])
+        ]
+        return function(sources=sources, **given) if many else function(source=sources[0], **given)
+
+    decorated: Command = with_source
+    for option in reversed((_IMPORT_OPTIONS | build_options).values()):
+        decorated = option(decorated)
+    return click.argument("model", type=Path, nargs=-1 if many else 1, required=True)(decorated)
+
+
+def model_options(function: Command) -> Command:
+    """Adds MODEL and the options for importing and building it, and passes them on as `source: ModelSource`."""
+    return _decorate(function, many=False, building=True)
+
+
+def models_options(function: Command) -> Command:
+    """As `model_options`, for one or more models: `sources: list[ModelSource]`."""
+    return _decorate(function, many=True, building=True)
+
+
+def import_options(function: Command) -> Command:
+    """As `model_options`, for a command that builds nothing."""
+    return _decorate(function, many=False, building=False)

@@ -1,0 +1,158 @@
+/* Starting and ending a session: its memory, its variant and its threads. */
+#include <string.h>
+
+#include "session.h"
+
+enum { LINE = 64, MAX_THREADS = 64 };
+
+/* Offsets from the session, with room for any of the model's variants. */
+typedef struct layout {
+    size_t workers, operands, timings, arena, scratch, end;
+} layout;
+
+static size_t whole_lines(size_t bytes) { return (bytes + LINE - 1) / LINE * LINE; }
+
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+/* `end` is 0 if the session would not fit the address space. */
+static layout lay_out(const crossnn_program *program, int threads) {
+    size_t operands = 0, steps = 0, arena = 0, scratch = 0;
+    for (size_t v = 0; v < program->variant_count; v++) {
+        const crossnn_variant *variant = &program->variants[v];
+        size_t count = 0;
+        for (size_t s = 0; s < variant->step_count; s++) count += variant->steps[s].operand_count;
+        operands = larger(operands, count);
+        steps = larger(steps, variant->step_count);
+        arena = larger(arena, variant->arena_bytes);
+        scratch = larger(scratch, variant->scratch_bytes);
+    }
+    layout at;
+    at.workers = whole_lines(sizeof(crossnn_session));
+    at.operands = at.workers + (size_t)(threads - 1) * sizeof(crossnn_worker);
+    at.timings = at.operands + whole_lines(operands * sizeof(void *));
+    at.arena = at.timings + whole_lines(steps * sizeof(uint64_t));
+    at.scratch = at.arena + whole_lines(arena);
+    /* The last line is for kernels that read past the end of an operand. */
+    const uint64_t end = at.scratch + (uint64_t)threads * scratch + LINE;
+    at.end = end < SIZE_MAX - LINE ? (size_t)end : 0;
+    return at;
+}
+
+/* No more than any step can use. */
+static int thread_count(const crossnn_program *program, int wanted, const crossnn_cores *big_cores) {
+    size_t useful = 1;
+    for (size_t v = 0; v < program->variant_count; v++)
+        for (size_t s = 0; s < program->variants[v].step_count; s++)
+            useful = larger(useful, program->variants[v].steps[s].useful_threads);
+    if (!wanted) wanted = program->default_threads ? program->default_threads : big_cores->count;
+    return (size_t)wanted < useful ? wanted : (int)useful;
+}
+
+size_t crossnn_memory_bytes(const crossnn_model *model, int threads) {
+    if (!model || model->version != CROSSNN_MODEL_VERSION || threads < 0 || threads > MAX_THREADS) return 0;
+    const crossnn_cores big_cores = crossnn_system_big_cores();
+    const size_t end = lay_out(model->program, thread_count(model->program, threads, &big_cores)).end;
+    return end ? end + LINE - 1 : 0;
+}
+
+/* Of the variants that the CPU can run, with or without a driver: the one tuned for this core, or else the first. */
+static const crossnn_variant *best_variant(const crossnn_session *session, int with_driver) {
+    const crossnn_program *program = session->program;
+    const uint32_t features = crossnn_system_features();
+    const uint32_t part = program->variant_count > 1 ? crossnn_system_cpu_part(session->big_cores.fastest) : 0;
+    const crossnn_variant *first = NULL;
+    for (size_t v = 0; v < program->variant_count; v++) {
+        const crossnn_variant *variant = &program->variants[v];
+        if (variant->features & ~features || (variant->driver != NULL) != with_driver) continue;
+        if (part && variant->cpu_part == part) return variant;
+        if (!first) first = variant;
+    }
+    return first;
+}
+
+static crossnn_status choose_variant(crossnn_session *session) {
+    const crossnn_options *options = &session->options;
+    const crossnn_variant *accelerated = best_variant(session, 1), *plain = best_variant(session, 0);
+    if (accelerated) {
+        const crossnn_driver *driver = accelerated->driver;
+        const crossnn_status status =
+            driver->create(driver, accelerated, &session->bases, options, &session->driver_state);
+        if (status == CROSSNN_OK) session->variant = accelerated;
+        if (status == CROSSNN_OK || !plain) return status;
+        crossnn_say(options, "%s; running on the CPU", crossnn_status_string(status));
+    }
+    if (!plain) {
+        crossnn_say(options, "%s was built for %s, which has instructions that this CPU lacks", session->program->name,
+                    session->program->variants[session->program->variant_count - 1].name);
+        return CROSSNN_UNSUPPORTED_CPU;
+    }
+    session->variant = plain;
+    return CROSSNN_OK;
+}
+
+static void resolve_operands(crossnn_session *session) {
+    void **operand = session->operands;
+    for (size_t s = 0; s < session->variant->step_count; s++) {
+        const crossnn_step_entry *step = &session->variant->steps[s];
+        for (size_t i = 0; i < step->operand_count; i++) *operand++ = crossnn_operand_address(&session->bases, step, i);
+    }
+}
+
+/* An older caller's structure is shorter. A newer caller's is longer, and must not ask for what is unknown here. */
+static int read_options(crossnn_options *options, const crossnn_options *given, size_t given_bytes) {
+    memset(options, 0, sizeof *options);
+    if (!given) return 1;
+    memcpy(options, given, given_bytes < sizeof *options ? given_bytes : sizeof *options);
+    for (size_t i = sizeof *options; i < given_bytes; i++)
+        if (((const unsigned char *)given)[i]) return 0;
+    return 1;
+}
+
+crossnn_status crossnn_create_versioned(uint32_t abi_version, size_t options_bytes, const crossnn_model *model,
+                                        const crossnn_options *given, crossnn_session **result) {
+    if (result) *result = NULL;
+    if (!result || !model) return CROSSNN_INVALID_ARGUMENT;
+    crossnn_options options;
+    if (abi_version != CROSSNN_ABI_VERSION || model->version != CROSSNN_MODEL_VERSION ||
+        !read_options(&options, given, options_bytes))
+        return CROSSNN_INCOMPATIBLE_VERSION;
+    if (options.threads < 0 || options.threads > MAX_THREADS) return CROSSNN_INVALID_ARGUMENT;
+
+    const crossnn_cores big_cores = crossnn_system_big_cores();
+    const int threads = thread_count(model->program, options.threads, &big_cores);
+    const layout at = lay_out(model->program, threads);
+    const size_t bytes = at.end + LINE - 1;
+    if (!at.end || (options.memory && options.memory_bytes < bytes)) return CROSSNN_OUT_OF_MEMORY;
+    unsigned char *memory = options.memory ? options.memory : crossnn_system_allocate(bytes);
+    if (!memory) return CROSSNN_OUT_OF_MEMORY;
+
+    /* Clearing it all also takes the page faults now, and not in the first run. */
+    unsigned char *base = memset(memory + -(uintptr_t)memory % LINE, 0, at.end);
+    crossnn_session *session = (crossnn_session *)base;
+    session->program = model->program;
+    session->options = options;
+    session->bases = (crossnn_bases){base + at.arena, model->program->weights};
+    session->operands = (void **)(base + at.operands);
+    session->step_nanoseconds = (uint64_t *)(base + at.timings);
+    session->big_cores = big_cores;
+    session->allocation = options.memory ? NULL : memory;
+
+    crossnn_status status = choose_variant(session);
+    if (status == CROSSNN_OK)
+        status = crossnn_pool_start(&session->pool, threads, (crossnn_worker *)(base + at.workers), base + at.scratch,
+                                    session->variant->scratch_bytes, &session->big_cores);
+    if (status != CROSSNN_OK) {
+        crossnn_destroy(session);
+        return status;
+    }
+    resolve_operands(session);
+    *result = session;
+    return crossnn_reset(session);
+}
+
+void crossnn_destroy(crossnn_session *session) {
+    if (!session) return;
+    crossnn_pool_stop(&session->pool);
+    if (session->variant && session->variant->driver) session->variant->driver->destroy(session->driver_state);
+    crossnn_system_free(session->allocation);
+}

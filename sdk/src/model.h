@@ -1,0 +1,107 @@
+/* A compiled model is constant data. Generated code fills in these structures, and the runtime reads them.
+ * A change to any of them needs a new CROSSNN_MODEL_VERSION. */
+#ifndef CROSSNN_RUNTIME_MODEL_H
+#define CROSSNN_RUNTIME_MODEL_H
+
+#include "crossnn.h"
+
+#define CROSSNN_MODEL_VERSION 1
+#define CROSSNN_PRIVATE __attribute__((visibility("hidden")))
+
+enum {
+    CROSSNN_FEATURE_NEON = 1 << 0,
+    CROSSNN_FEATURE_FMA = 1 << 1,
+    CROSSNN_FEATURE_DOTPROD = 1 << 2,
+    CROSSNN_FEATURE_FP16 = 1 << 3,
+    CROSSNN_FEATURE_I8MM = 1 << 4
+};
+
+/* Does the units [begin, end) of a step's work. `operands` holds its inputs, then its outputs. */
+typedef void crossnn_kernel(void *const *operands, size_t begin, size_t end, void *scratch);
+
+enum { CROSSNN_ARENA, CROSSNN_WEIGHTS, CROSSNN_DEVICE };
+
+typedef struct crossnn_operand {
+    uint32_t space;
+    uint32_t offset;
+} crossnn_operand;
+
+typedef struct crossnn_bases {
+    unsigned char *arena;
+    const unsigned char *weights;
+} crossnn_bases;
+
+typedef struct crossnn_step_entry {
+    crossnn_kernel *kernel; /* NULL if the variant's driver runs the step. */
+    const crossnn_operand *operands;
+    uint32_t operand_count;
+    uint32_t work;
+    uint32_t useful_threads; /* More would cost more to wake than they save. */
+    crossnn_step info;
+} crossnn_step_entry;
+
+typedef struct crossnn_state {
+    uint32_t arena_offset;
+    uint32_t initial_offset; /* In the weights. */
+    uint32_t bytes;
+} crossnn_state;
+
+typedef struct crossnn_variant crossnn_variant;
+
+/* Runs steps on another processor. `run_step` may only enqueue; `finish` waits for all that it enqueued. */
+typedef struct crossnn_driver {
+    crossnn_status (*create)(const struct crossnn_driver *self, const crossnn_variant *variant,
+                             const crossnn_bases *bases, const crossnn_options *options, void **state);
+    crossnn_status (*run_step)(void *state, size_t step, void *const *operands);
+    crossnn_status (*finish)(void *state, uint64_t *step_nanoseconds); /* NULL unless profiling. */
+    void (*destroy)(void *state);
+    const void *data;
+} crossnn_driver;
+
+struct crossnn_variant {
+    const char *name;
+    uint32_t features; /* CROSSNN_FEATURE_ bits that its kernels use. */
+    uint32_t cpu_part; /* The MIDR part number of the core that it is tuned for, or 0. */
+    const crossnn_driver *driver;
+    size_t arena_bytes;
+    size_t scratch_bytes; /* For each thread; a multiple of 64. */
+    const crossnn_step_entry *steps;
+    size_t step_count;
+    const uint32_t *input_offsets;
+    const uint32_t *output_offsets;
+    const crossnn_state *states;
+    size_t state_count;
+};
+
+typedef struct crossnn_program {
+    const char *name;
+    int default_threads;
+    const unsigned char *weights;
+    const crossnn_tensor *inputs;
+    size_t input_count;
+    const crossnn_tensor *outputs;
+    size_t output_count;
+    const crossnn_variant *variants; /* In order of preference. */
+    size_t variant_count;
+} crossnn_program;
+
+/* This one never changes: a copy relocation fixes its size in programs linked against a model's shared library. */
+struct crossnn_model {
+    uint32_t version;
+    const crossnn_program *program;
+};
+
+/* The one name that every model's shared library exports. */
+CROSSNN_API const crossnn_model *crossnn_entry(void);
+
+static inline void *crossnn_operand_address(const crossnn_bases *bases, const crossnn_step_entry *step, size_t index) {
+    const crossnn_operand operand = step->operands[index];
+    if (operand.space == CROSSNN_DEVICE) return NULL;
+    return (operand.space == CROSSNN_ARENA ? bases->arena : (unsigned char *)bases->weights) + operand.offset;
+}
+
+/* Tells the user of a fallback, or of a failure's details. */
+CROSSNN_PRIVATE void crossnn_say(const crossnn_options *options, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif
