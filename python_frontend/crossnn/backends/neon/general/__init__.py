@@ -1,0 +1,7 @@
+"""NEON kernels."""
+
+from typing import Any
+
+from crossnn.backends.base import Kernel
+
+KERNELS: tuple[Kernel[Any], ...] = ()
