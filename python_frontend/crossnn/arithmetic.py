@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from crossnn.tensors import Array, TensorInfo
 
-Rounding = Literal["double", "away", "even"]
+Rounding = Literal["double", "away", "even", "wide"]
 """How an accumulator times a real multiplier becomes an integer.
 
 double: `rescale`, as LiteRT's convolutions do.
 away: the product in float64, ties away from zero, as LiteRT's FULLY_CONNECTED does.
 even: both factors and the product in float32, ties to even, as ONNX Runtime does.
+wide: `rescale_wide`, as LiteRT does with the 64-bit accumulators of int16 layers.
 """
 
 
@@ -45,10 +46,19 @@ def rescale(x: ArrayLike, q: ArrayLike, e: ArrayLike) -> Array:
     return rounding_shift(high, np.maximum(-exponent, 0))
 
 
+def rescale_wide(x: ArrayLike, q: ArrayLike, e: ArrayLike) -> Array:
+    """x * q * 2**(e - 31) with q rounded to 15 bits, so that a 48-bit x fits, and the result rounded half up."""
+    short = np.minimum((np.asarray(q, np.int64) + 2**15) >> 16, 2**15 - 1)
+    shift = 15 - np.asarray(e, np.int64)
+    return (np.asarray(x, np.int64) * short + (1 << (shift - 1))) >> shift
+
+
 def requantize(accumulator: Array, multiplier: ArrayLike, rounding: Rounding) -> Array:
     """The accumulator times the multiplier as int64, before any zero point or clamp."""
     if rounding == "double":
         return rescale(accumulator, *fixed_point(multiplier))
+    if rounding == "wide":
+        return rescale_wide(accumulator, *fixed_point(multiplier))
     if rounding == "away":
         return round_away(accumulator * np.asarray(multiplier, np.float64)).astype(np.int64)
     return np.rint(accumulator.astype(np.float32) * np.asarray(multiplier, np.float32)).astype(np.int64)
@@ -57,6 +67,16 @@ def requantize(accumulator: Array, multiplier: ArrayLike, rounding: Rounding) ->
 def saturate(x: Array, info: TensorInfo) -> Array:
     limits = np.iinfo(info.dtype)
     return np.asarray(np.clip(x, limits.min, limits.max)).astype(info.dtype)
+
+
+def centred(codes: Array, info: TensorInfo) -> Array:
+    """The codes less their zero point, as int64."""
+    return codes.astype(np.int64) - (info.quantization.broadcast(codes.ndim)[1] if info.quantization else 0)
+
+
+def real_values(stored: Array, info: TensorInfo) -> Array:
+    """What a layer computes with: quantized and float16 elements become float32, and others stay as they are."""
+    return stored.astype(np.float32) if info.dtype == np.float16 else dequantize(stored, info)
 
 
 def dequantize(codes: Array, info: TensorInfo) -> Array:

@@ -1,0 +1,198 @@
+"""Layers that work element by element. Inputs broadcast as in NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from crossnn import arithmetic
+from crossnn.arithmetic import Rounding
+from crossnn.layers import checks
+from crossnn.layers.activation import _Activated, clamped, erf
+from crossnn.layers.base import Infos, Layer, Values, _Rescaling
+from crossnn.tensors import Array, TensorInfo
+
+BinaryOperator = Literal[
+    "add", "subtract", "multiply", "divide", "maximum", "minimum", "squared_difference", "power",
+    "floor_div", "floor_mod", "truncate_mod",
+]  # fmt: skip
+UnaryOperator = Literal[
+    "abs", "negate", "sign", "floor", "ceil", "round", "exp", "log", "sqrt", "rsqrt", "reciprocal",
+    "sin", "cos", "erf", "logical_not",
+]  # fmt: skip
+
+
+def _divide(a: Array, b: Array) -> Array:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
+
+
+_BINARY: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": _divide,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "squared_difference": lambda a, b: np.square(a - b),
+    "power": _power,
+    "floor_div": lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b,
+    "floor_mod": np.mod,
+    "truncate_mod": np.fmod,
+}
+
+_UNARY: dict[str, Callable[[Array], Array]] = {
+    "abs": np.abs,
+    "negate": np.negative,
+    "sign": np.sign,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.rint,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "reciprocal": lambda x: 1 / x,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erf": erf,
+    "logical_not": np.logical_not,
+}
+
+
+@dataclass(frozen=True)
+class SumRule:
+    """Quantized operands meet at a common scale as rescale((code - zero point) << shift, multipliers[0 or 1]).
+
+    multipliers[2] takes their sum, difference or squared difference to output steps.
+    """
+
+    shift: int
+    multipliers: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class ElementwiseBinary(_Activated):
+    """Arithmetic on two inputs of one type.
+
+    On plain integers, results wrap, "divide" truncates and a zero divisor gives 0. "floor_mod" has the divisor's sign
+    and "truncate_mod" the dividend's. With rounding "even", quantized tensors are computed through their real values.
+    """
+
+    operator: BinaryOperator
+    rounding: Rounding = field(default="double", kw_only=True)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        left, right = checks.named(inputs, "left", "right")
+        checks.kind(left, checks.NUMERIC)
+        checks.alike(inputs)
+        return [left.with_shape(checks.broadcast(left.shape, right.shape))]
+
+    def sum_rule(self, inputs: Infos, outputs: Infos) -> SumRule | None:
+        """How quantized inputs are added, subtracted or squared in integers; None for any other case."""
+        if not self._has_integer_rules(inputs):
+            return None
+        left, right, out = (info.scale for info in (*inputs, *outputs))
+        common, is_short = 2 * max(left, right), inputs[0].dtype.itemsize == 2
+        if self.operator in ("add", "subtract"):
+            shift = 15 if is_short else 20
+            return SumRule(shift, (left / common, right / common, common / (2**shift * out)))
+        if self.operator == "squared_difference":
+            shift = 0 if is_short else 7
+            return SumRule(shift, (left / common, right / common, common**2 / (4**shift * out)))
+        return None
+
+    def product_multiplier(self, inputs: Infos, outputs: Infos) -> float | None:
+        """What rescales the product of centred codes; None unless this is a quantized multiplication in integers."""
+        if self.operator != "multiply" or not self._has_integer_rules(inputs):
+            return None
+        left, right, out = (np.float32(info.scale) for info in (*inputs, *outputs))
+        return float(left * right / out)
+
+    def _has_integer_rules(self, inputs: Infos) -> bool:
+        return bool(inputs[0].quantization) and inputs[0].dtype.itemsize <= 2 and self.rounding != "even"
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        (out,), function = outputs, _BINARY[self.operator]
+        if rule := self.sum_rule(inputs, outputs):
+            left, right = (
+                arithmetic.requantize(arithmetic.centred(codes, info) << rule.shift, multiplier, "double")
+                for codes, info, multiplier in zip(values, inputs, rule.multipliers, strict=False)
+            )
+            steps = arithmetic.requantize(function(left, right), rule.multipliers[2], "double")
+        elif (multiplier := self.product_multiplier(inputs, outputs)) is not None:
+            steps = arithmetic.requantize(function(*map(arithmetic.centred, values, inputs)), multiplier, "double")
+        else:
+            return [self._stored(function(*map(arithmetic.real_values, values, inputs)), out, self.rounding)]
+        return [clamped(steps + out.zero_point, self.activation, out)]
+
+
+@dataclass(frozen=True)
+class ElementwiseUnary(_Rescaling):
+    """A function of one input. "round" takes ties to even; "abs", "negate" and "sign" take plain integers too."""
+
+    operator: UnaryOperator
+    rounding: Rounding = field(default="away", kw_only=True)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        if self.operator == "logical_not":
+            return [checks.only_input(inputs, ["bool"])]
+        return [
+            checks.only_input(inputs, checks.NUMERIC if self.operator in ("abs", "negate", "sign") else checks.REAL)
+        ]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        result = _UNARY[self.operator](arithmetic.real_values(values[0], inputs[0]))
+        return [arithmetic.quantize(result, outputs[0], self.rounding)]
+
+
+@dataclass(frozen=True)
+class Comparison(Layer):
+    """Compares the real values of two inputs of one type, giving booleans."""
+
+    operator: Literal["equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        left, right = checks.named(inputs, "left", "right")
+        checks.alike(inputs)
+        return [TensorInfo(checks.broadcast(left.shape, right.shape), bool)]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        return [getattr(np, self.operator)(*map(arithmetic.real_values, values, inputs))]
+
+
+@dataclass(frozen=True)
+class LogicalBinary(Layer):
+    """Combines two boolean inputs."""
+
+    operator: Literal["and", "or", "xor"]
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        left, right = checks.named(inputs, "left", "right")
+        checks.kind(left, ["bool"])
+        checks.alike(inputs)
+        return [TensorInfo(checks.broadcast(left.shape, right.shape), bool)]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        return [getattr(np, f"logical_{self.operator}")(*values)]
+
+
+@dataclass(frozen=True)
+class Select(Layer):
+    """NumPy's `where`. Inputs: a boolean condition, then the values for true and false, of one type and scale."""
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        condition, if_true, if_false = checks.named(inputs, "condition", "if true", "if false")
+        checks.kind(condition, ["bool"], "the condition")
+        checks.alike(inputs[1:])
+        checks.expect(if_true.quantization == if_false.quantization, "one quantization", f"{if_true} and {if_false}")
+        return [if_true.with_shape(checks.broadcast(*(info.shape for info in inputs)))]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        return [np.where(values[0], values[1], values[2])]

@@ -1,0 +1,97 @@
+"""The fixed-point functions behind LiteRT's quantized softmax and activations.
+
+Values are int64 arrays that hold 32-bit numbers. Qm.n has m integer and n fractional bits.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crossnn.arithmetic import fixed_point, rescale, round_away, rounding_shift
+from crossnn.tensors import Array
+
+ONE = 2**31 - 1  # As near to 1 as Q0.31 comes.
+
+
+def multiply(a: ArrayLike, b: ArrayLike) -> Array:
+    """a * b / 2**31, rounded half up."""
+    return np.minimum((np.asarray(a, np.int64) * np.asarray(b, np.int64) + 2**30) >> 31, ONE)
+
+
+def shift_left(x: Array, bits: ArrayLike) -> Array:
+    return np.clip(x << np.asarray(bits, np.int64), -(2**31), ONE)
+
+
+def bit_length(x: Array) -> Array:
+    return np.frexp(x)[1].astype(np.int64)
+
+
+def exp_of_negative(x: Array, integer_bits: int = 5) -> Array:
+    """exp(x) in Q0.31 for x <= 0: a Taylor series about -1/8, times exp(-2**k) for each bit k of what remains."""
+    fraction_bits = 31 - integer_bits
+    quarter = 1 << (fraction_bits - 2)
+    within_quarter = (x & (quarter - 1)) - quarter
+    t = shift_left(within_quarter, integer_bits) + 2**28
+    t2 = multiply(t, t)
+    higher_terms = multiply(rounding_shift(multiply(t2, t2), 2) + multiply(t2, t), round(2**31 / 3)) + t2
+    centre = round(math.exp(-1 / 8) * 2**31)
+    result = centre + multiply(centre, t + rounding_shift(higher_terms, 1))
+    for k in range(-2, integer_bits):
+        has_bit = (within_quarter - x) >> (fraction_bits + k) & 1
+        result = np.where(has_bit, multiply(result, round(math.exp(-(2.0**k)) * 2**31)), result)
+    return np.where(x == 0, ONE, result)
+
+
+def one_over_one_plus(x: Array) -> Array:
+    """1 / (1 + x) for Q0.31 x in [0, 1), by three Newton steps in Q2.29."""
+    half_denominator = (x + ONE + 1) >> 1
+    estimate = round(48 / 17 * 2**29) + multiply(half_denominator, round(-32 / 17 * 2**29))
+    for _ in range(3):
+        estimate = estimate + shift_left(multiply(estimate, 2**29 - multiply(half_denominator, estimate)), 2)
+    return shift_left(estimate, 1)
+
+
+def softmax_exponentials(scale: float, beta: float) -> Array:
+    """exp(-beta * scale * d) in Q0.31 for each distance d, 0 to 255, of a code below its row's maximum."""
+    q, e = fixed_point(min(float(np.float32(beta)) * scale * 2.0**26, ONE))
+    distance = np.arange(256)
+    in_range = distance <= math.floor(31 * 2.0 ** (26 - int(e)))
+    return np.where(in_range, exp_of_negative(rescale(-distance * in_range, q, e)), 0)
+
+
+def softmax(codes: Array, scale: float, beta: float) -> Array:
+    """Probabilities in 256ths along the last axis of 8-bit codes."""
+    wide = codes.astype(np.int64)
+    exponentials = softmax_exponentials(scale, beta)[wide.max(-1, keepdims=True) - wide]
+    total = rounding_shift(exponentials, 12).sum(-1, keepdims=True)  # Q12.19
+    bits = bit_length(total)
+    reciprocal = one_over_one_plus((total << 32 >> bits) - 2**31)
+    return rounding_shift(multiply(reciprocal, exponentials), bits + 3)
+
+
+def hard_swish(x: Array, input_scale: float, output_scale: float) -> Array:
+    """Output steps for centred 8-bit codes, in 16-bit arithmetic."""
+    fine_scale = np.float32(input_scale) / np.float32(128)
+    output_q, output_e = _short_multiplier(fine_scale / np.float32(output_scale))
+    gate_q, gate_e = _short_multiplier(fine_scale / np.float32(3 / 32768))
+    fine = x * 128
+    gate = _short(fine << max(gate_e - 1, 0))
+    gate = _short((gate * gate_q + 2**14) >> 15)
+    gate = _short(gate << 1) if gate_e > 0 else rounding_shift(gate, -gate_e)
+    product = ((gate + 2**15) >> 1) * ((fine * output_q + 2**14) >> 15)
+    return rounding_shift(np.sign(product) * (np.abs(product) >> 15), max(-output_e, 0)) << max(output_e, 0)
+
+
+def _short_multiplier(multiplier: ArrayLike) -> tuple[int, int]:
+    q, e = fixed_point(multiplier)
+    return min((int(q) + 2**15) >> 16, 2**15 - 1), int(e)
+
+
+def _short(x: Array) -> Array:
+    return np.clip(x, -(2**15), 2**15 - 1)
+
+
+def sigmoid_table() -> Array:
+    """sigmoid(i / 24) in Q0.16, which the int16 sigmoid and tanh interpolate."""
+    return np.minimum(round_away(65536 / (1 + np.exp(-np.arange(256) / 24))), 65535).astype(np.int64)

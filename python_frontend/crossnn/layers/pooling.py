@@ -1,0 +1,109 @@
+"""Pooling over windows."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from crossnn import arithmetic
+from crossnn.arithmetic import Rounding
+from crossnn.layers import checks, windows
+from crossnn.layers.activation import _Activated, clamped
+from crossnn.layers.base import Infos, Values
+from crossnn.layers.windows import Layout, Layout3d, Padding, PerAxis, Window
+from crossnn.tensors import Array, Shape, TensorInfo
+
+
+@dataclass(frozen=True)
+class _Pooling(_Activated):
+    operator: Literal["max", "average", "l2"]
+    size: PerAxis | None = None
+    stride: PerAxis | None = None
+    padding: Padding = "valid"
+    dilation: PerAxis = 1
+    ceil_mode: bool = False
+    count_padding: bool = False
+    layout: Layout | Layout3d = "NHWC"
+    rounding: Rounding = field(default="away", kw_only=True)
+
+    def _settle(self) -> None:
+        axes = len(self.layout) - 2
+        if self.size is not None:
+            self._set(size=checks.per_axis(self.size, axes, "a window size"))
+        self._set(
+            stride=checks.per_axis((self.size or 1) if self.stride is None else self.stride, axes, "stride"),
+            dilation=checks.per_axis(self.dilation, axes, "dilation"),
+            padding=windows.settled_padding(self.padding, axes),
+        )
+
+    def window(self, inputs: Infos) -> Window:
+        """The geometry in explicit numbers."""
+        image = windows.image_shape(inputs[0], self.layout)[1:-1]
+        return windows.slide(image, self.size or image, self.stride or 1, self.dilation, self.padding, self.ceil_mode)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = checks.only_input(inputs, checks.NUMERIC if self.operator == "max" else checks.REAL)
+        batch, *_, channels = windows.image_shape(x, self.layout)
+        return [x.with_shape(windows.layout_shape((batch, *self.window(inputs).output, channels), self.layout))]
+
+    def works_on_codes(self, inputs: Infos, outputs: Infos) -> bool:
+        """Whether integers are pooled as they are stored, rather than dequantized first and quantized after."""
+        (x,), (out,) = inputs, outputs
+        exact = self.operator == "max" or (self.operator == "average" and self.rounding != "even")
+        return exact and not x.is_float and (x.dtype, x.quantization) == (out.dtype, out.quantization)
+
+    def divisors(self, inputs: Infos) -> Array:
+        """How many elements each window averages, as [1, *output size, 1]. Never 0."""
+        window = self.window(inputs)
+        image: Shape = windows.image_shape(inputs[0], self.layout)[1:-1]
+        if self.count_padding:
+            image = tuple(length + sum(pads) for length, pads in zip(image, window.padding, strict=True))
+            window = replace(window, padding=((0, 0),) * len(image))
+        return np.maximum(_folded(np.add, np.ones((1, *image, 1), np.int64), window, 0), 1)
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        (info,), (out,), window = inputs, outputs, self.window(inputs)
+        x = windows.to_channels_last(values[0], self.layout)
+        if not self.works_on_codes(inputs, outputs):
+            result = self._stored(self._pooled(arithmetic.real_values(x, info), inputs), out, self.rounding)
+        elif self.operator == "max":
+            result = clamped(_folded(np.maximum, x, window, np.iinfo(x.dtype).min), self.activation, out)
+        else:
+            count = self.divisors(inputs)
+            sums = _folded(np.add, arithmetic.centred(x, info), window, 0) + count * info.zero_point
+            result = clamped(np.sign(sums) * ((np.abs(sums) + count // 2) // count), self.activation, out)
+        return [windows.to_layout(result, self.layout)]
+
+    def _pooled(self, x: Array, inputs: Infos) -> Array:
+        window = self.window(inputs)
+        if self.operator == "max":
+            return _folded(np.maximum, x, window, -np.inf)
+        terms = x.astype(np.float64) ** (2 if self.operator == "l2" else 1)
+        mean = _folded(np.add, terms, window, 0) / self.divisors(inputs)
+        return (np.sqrt(mean) if self.operator == "l2" else mean).astype(x.dtype)
+
+
+def _folded(combine: np.ufunc, x: Array, window: Window, identity: float) -> Array:
+    padded = window.padded(x, identity)
+    result = np.full((len(x), *window.output, x.shape[-1]), identity, x.dtype)
+    for _, slices in window.taps():
+        combine(result, padded[slices], out=result)
+    return result
+
+
+@dataclass(frozen=True)
+class Pooling2d(_Pooling):
+    """The maximum, mean or root mean square ("l2") of each window. Input: an image.
+
+    No `size` means the whole image, and no `stride` means the size. Padding never wins a maximum, and is in a mean's
+    divisor only with `count_padding`. `ceil_mode` keeps a last window that overhangs; the overhang never counts.
+    """
+
+    layout: Layout = "NHWC"
+
+
+@dataclass(frozen=True)
+class Pooling3d(_Pooling):
+    """Pooling2d over depth, height and width. Input: a volume."""
+
+    layout: Layout3d = "NDHWC"

@@ -1,0 +1,206 @@
+"""Layers that work along axes: reductions, softmax, running sums and rankings."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from crossnn import arithmetic
+from crossnn.arithmetic import Rounding
+from crossnn.layers import checks, fixed_point
+from crossnn.layers.activation import unit_range
+from crossnn.layers.base import Infos, Layer, Values, _Rescaling
+from crossnn.tensors import Array, Quantization, Shape, TensorInfo
+
+IndexType = Literal["int32", "int64"]
+
+
+def _reduced(shape: Shape, axes: Shape, keep_dims: bool) -> Shape:
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keep_dims or axis not in axes)
+
+
+@dataclass(frozen=True)
+class Reduce(_Rescaling):
+    """Reduces one input over `axes`: None means all of them, and () none. "any" and "all" take booleans.
+
+    The mean of plain integers truncates. With rounding "even", quantized tensors go through their real values.
+    """
+
+    operator: Literal["sum", "mean", "product", "max", "min", "any", "all"]
+    axes: int | tuple[int, ...] | None = None
+    keep_dims: bool = False
+    rounding: Rounding = field(default="double", kw_only=True)
+
+    def _settle(self) -> None:
+        if isinstance(self.axes, int):
+            self._set(axes=(self.axes,))
+
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        """Counted from the front, in rising order."""
+        return tuple(sorted(checks.axes((self.axes,) if isinstance(self.axes, int) else self.axes, rank)))
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = checks.only_input(inputs, ["bool"] if self.operator in ("any", "all") else checks.NUMERIC)
+        return [x.with_shape(_reduced(x.shape, self.reduced_axes(x.rank), self.keep_dims))]
+
+    def count(self, inputs: Infos) -> int:
+        """How many elements make each result."""
+        return math.prod(inputs[0].shape[axis] for axis in self.reduced_axes(inputs[0].rank))
+
+    def sum_rescaling(self, inputs: Infos, outputs: Infos) -> tuple[int, int] | None:
+        """(q, e) for `arithmetic.rescale` of the sum of centred codes; None unless a quantized sum or mean does that."""
+        if not inputs[0].quantization or self.operator not in ("sum", "mean") or self.rounding == "even":
+            return None
+        q, e = map(int, arithmetic.fixed_point(inputs[0].scale / outputs[0].scale))
+        count = max(self.count(inputs), 1) if self.operator == "mean" else 1
+        shift = min(count.bit_length() - 1, 31 + e)
+        return (q << shift) // count, e - shift
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        (info,), (out,), axes = inputs, outputs, self.reduced_axes(inputs[0].rank)
+        if rescaling := self.sum_rescaling(inputs, outputs):
+            steps = arithmetic.rescale(arithmetic.centred(values[0], info).sum(axes), *rescaling)
+            return [arithmetic.saturate(steps + out.zero_point, out).reshape(out.shape)]
+        result = self._of_real(arithmetic.real_values(values[0], info), axes, self.count(inputs))
+        return [arithmetic.quantize(result, out, self.rounding).reshape(out.shape)]
+
+    def _of_real(self, x: Array, axes: Shape, count: int) -> Array:
+        is_float = x.dtype.kind == "f"
+        match self.operator:
+            case "any" | "all":
+                return getattr(x, self.operator)(axes)
+            case "max":
+                return x.max(axes, initial=-np.inf if is_float else np.iinfo(x.dtype).min)
+            case "min":
+                return x.min(axes, initial=np.inf if is_float else np.iinfo(x.dtype).max)
+            case "product":
+                return x.prod(axes)
+        total = x.sum(axes, dtype=np.float64 if is_float else None)
+        if self.operator == "sum":
+            return total
+        return total / count if is_float else np.sign(total) * (np.abs(total) // count)
+
+
+@dataclass(frozen=True)
+class ArgMinMax(Layer):
+    """The index of one input's least or greatest element along an axis: the first such, or with `last` the last."""
+
+    operator: Literal["min", "max"]
+    axis: int = -1
+    keep_dims: bool = False
+    last: bool = False
+    dtype: IndexType = "int32"
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = checks.only_input(inputs)
+        axis = checks.axis(self.axis, x.rank)
+        checks.expect(x.shape[axis], f"elements on axis {axis}", x)
+        return [TensorInfo(_reduced(x.shape, (axis,), self.keep_dims), self.dtype)]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        x = np.flip(values[0], self.axis) if self.last else values[0]
+        index = (np.argmax if self.operator == "max" else np.argmin)(x, self.axis, keepdims=self.keep_dims)
+        return [(x.shape[self.axis] - 1 - index if self.last else index).astype(self.dtype)]
+
+
+@dataclass(frozen=True)
+class TopK(Layer):
+    """One input's k largest (or smallest) elements along an axis, best first, ties in their own order.
+
+    Outputs: the values, then their indices.
+    """
+
+    k: int
+    axis: int = -1
+    largest: bool = True
+    dtype: IndexType = "int32"
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = checks.only_input(inputs, checks.NUMERIC)
+        axis = checks.axis(self.axis, x.rank)
+        checks.expect(0 <= self.k <= x.shape[axis], f"k from 0 to {x.shape[axis]}", self.k)
+        shape = (*x.shape[:axis], self.k, *x.shape[axis + 1 :])
+        return [x.with_shape(shape), TensorInfo(shape, self.dtype)]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        (x,) = values
+        keys = x if not self.largest else -x if inputs[0].is_float else ~x
+        indices = np.argsort(keys, self.axis, kind="stable").take(np.arange(self.k), self.axis)
+        return [np.take_along_axis(x, indices, self.axis), indices.astype(self.dtype)]
+
+
+@dataclass(frozen=True)
+class CumulativeSum(Layer):
+    """Running sums of one input along an axis. `exclusive` leaves out each element itself."""
+
+    axis: int = 0
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = checks.only_input(inputs, ["float", "integer"])
+        checks.axis(self.axis, x.rank)
+        return [x]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        direction = -1 if self.reverse else 1
+        x = np.moveaxis(arithmetic.real_values(values[0], inputs[0]), self.axis, 0)[::direction]
+        sums = np.cumsum(x, 0, dtype=x.dtype)
+        if self.exclusive:
+            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+        return [np.moveaxis(sums[::direction], 0, self.axis).astype(outputs[0].dtype)]
+
+
+@dataclass(frozen=True)
+class _Exponential(_Rescaling):
+    axis: int = -1
+    beta: float = 1.0
+    rounding: Rounding = field(default="double", kw_only=True)
+
+    def _input(self, inputs: Infos) -> TensorInfo:
+        x = checks.only_input(inputs, checks.REAL)
+        checks.axis(self.axis, x.rank)
+        return x
+
+    def _shifted(self, values: Values, inputs: Infos) -> Array:
+        x = arithmetic.real_values(values[0], inputs[0]) * self.beta
+        return x - x.max(self.axis, keepdims=True, initial=-np.inf)
+
+
+@dataclass(frozen=True)
+class Softmax(_Exponential):
+    """exp(beta * x), normalized along an axis of one float or quantized input."""
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = self._input(inputs)
+        return [unit_range(x, signed=False) if x.quantization else x]
+
+    def is_fixed_point(self, inputs: Infos, outputs: Infos) -> bool:
+        """Whether `fixed_point.softmax` applies: 8-bit tensors, the output with its usual quantization."""
+        (x,), (out,) = inputs, outputs
+        eight_bit = x.dtype.itemsize == out.dtype.itemsize == 1 and out == unit_range(out, signed=False)
+        return eight_bit and self.rounding != "even" and self.beta * x.scale > 2.0**-26
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        (out,) = outputs
+        if self.is_fixed_point(inputs, outputs) and out.size:
+            steps = fixed_point.softmax(np.moveaxis(values[0], self.axis, -1), inputs[0].scale, self.beta)
+            return [arithmetic.saturate(np.moveaxis(steps, -1, self.axis) + out.zero_point, out)]
+        exponentials = np.exp(self._shifted(values, inputs))
+        return [arithmetic.quantize(exponentials / exponentials.sum(self.axis, keepdims=True), out, self.rounding)]
+
+
+@dataclass(frozen=True)
+class LogSoftmax(_Exponential):
+    """The logarithm of Softmax. A quantized output covers [-16, 0] by default."""
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x = self._input(inputs)
+        if not x.quantization:
+            return [x]
+        return [TensorInfo(x.shape, x.dtype, Quantization(16 / 256**x.dtype.itemsize, np.iinfo(x.dtype).max))]
+
+    def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
+        x = self._shifted(values, inputs)
+        return [arithmetic.quantize(x - np.log(np.exp(x).sum(self.axis, keepdims=True)), outputs[0], self.rounding)]
