@@ -1,0 +1,62 @@
+"""crossnn run"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from crossnn.cli.device_options import DeviceChoice, Inputs, device_options, input_options
+from crossnn.cli.options import model_options
+from crossnn.errors import InputError
+from crossnn.progress import notice
+
+if TYPE_CHECKING:
+    from crossnn.cli.source import ModelSource
+    from crossnn.tensors import Array
+
+
+@click.command("run")
+@model_options
+@device_options
+@input_options
+@click.option("-o", "--output", type=Path, metavar="FILE", help="A .npz file for the outputs. Default: print them.")
+@click.option("--labels", type=Path, metavar="FILE", help="Class names, one to a line: print the best classes.")
+@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many classes to print.")
+def command(
+    source: "ModelSource", devices: DeviceChoice, inputs: Inputs, output: Path | None, labels: Path | None, top: int
+) -> None:
+    """Runs MODEL, a model file or a build's folder, once on a device."""
+    from crossnn.measure.labels import best_guesses, read_labels, scored_output
+    from crossnn.measure.tensor_files import write_tensors
+
+    names = read_labels(labels) if labels else []
+    scored = scored_output(inputs.outputs, names) if labels else None
+    results = _compute(source, devices, inputs)
+    if output:
+        write_tensors(output, results)
+    if scored is not None:
+        batch = best_guesses(results[scored], inputs.outputs[scored], names, top)
+        click.echo("\n\n".join("\n".join(f"{g.score:8.4f}  {g.label} ({g.index})" for g in item) for item in batch))
+    elif not output:
+        import numpy as np
+
+        for name, array in results.items():
+            click.echo(f"{name}: {inputs.outputs[name]}\n{np.array2string(array, threshold=100, max_line_width=110)}")
+
+
+def _compute(source: "ModelSource", devices: DeviceChoice, inputs: Inputs) -> "dict[str, Array]":
+    from crossnn import measure, reference
+
+    if len(devices.specs) > 1:
+        raise InputError("run takes one --device.", "To compare several, use verify or bench.")
+    if inputs.arrays is None:
+        network = source.network()
+        if network.inputs:
+            wanted = ", ".join(f"{name!r}: {tensor.info}" for name, tensor in network.inputs.items())
+            raise InputError(f"The model needs its inputs: {wanted}.", "Give them with --inputs.")
+    if source.is_reference:
+        if devices.specs != ("local",):
+            notice(f"The reference backend runs on this machine, not on {devices.specs[0]}.")
+        return reference.evaluate(source.network(inputs.shapes), inputs.arrays or {})
+    with devices.connect(devices.specs[0]) as device:
+        return measure.run(source.build(device, inputs.shapes), device, inputs.arrays or {}, source.threads)

@@ -1,0 +1,166 @@
+"""Running a script on a device, over any byte stream that leads to its `sh`.
+
+The script goes down standard input, so neither the user's login shell nor a limit on commands' length matters. Its
+output is framed by a random token, which sets it apart from login banners and shows that none of it was lost.
+"""
+
+import contextlib
+import math
+import re
+import secrets
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from crossnn.errors import DeviceError, ToolError
+
+TIMED_OUT = 124
+
+_CHUNK_BYTES = 1 << 16
+_CLEAN_UP_SECONDS = 5
+_LINES_SHOWN = 12
+
+
+class Stream(Protocol):
+    """The standard input and merged output of a shell. A socket fits, and so does an SSH channel."""
+
+    def settimeout(self, timeout: float | None, /) -> None: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def recv(self, size: int, /) -> bytes: ...
+    def shutdown(self, how: int, /) -> None: ...
+    def close(self) -> None: ...
+
+
+class ProcessStream(socket.socket):
+    """A stream to a program on the host, which sees its input end as soon as crossnn does, even by SIGKILL."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        ours, theirs = socket.socketpair()
+        super().__init__(fileno=ours.detach())
+        with theirs:
+            try:
+                # A session of its own keeps Ctrl-C from ending it before it has cleaned up.
+                pipe = theirs.fileno()
+                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+            except OSError as error:
+                super().close()
+                raise ToolError(f"Cannot start {command[0]}: {error.strerror}.") from error
+
+    def close(self) -> None:
+        super().close()
+        try:
+            self._process.wait(1)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        return self.data.replace(b"\0", b"").decode(errors="replace")
+
+    @property
+    def last_lines(self) -> list[str]:
+        return self.text.strip().splitlines()[-_LINES_SHOWN:]
+
+    @property
+    def signal(self) -> signal.Signals | None:
+        """What killed the script's last program. Arm and x86 number their signals alike."""
+        return signal.Signals(self.status - 128) if 128 < self.status < 160 else None
+
+
+@cache
+def script_file(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+def converse(
+    stream: Stream,
+    script: str,
+    *,
+    device: str,
+    seconds: float,
+    patience: float,
+    upload: BinaryIO | None = None,
+    definitions: str = "",
+) -> Reply:
+    """Runs a script for at most `seconds`, giving up on a device that is silent for `patience`. Closes the stream.
+
+    `definitions` come before the clock starts, so they may replace `tick`.
+    """
+    token = f"crossnn-{secrets.token_hex(8)}"
+    settings = f"token={token} seconds={math.ceil(seconds)} uploading={'yes' if upload else ''}"
+    # The braces make the shell read the whole script before it runs any, leaving standard input to the upload.
+    whole = f"{{\n{settings}\n{script_file('prelude.sh')}\n{definitions}\nstart\n{script}\nexit\n}}\n"
+    received = bytearray()
+    deadline = time.monotonic() + 2 * seconds + patience
+
+    def receive_until(pattern: str) -> re.Match[bytes]:
+        searched = 0
+        while not (found := re.compile(pattern.encode()).search(received, searched)):
+            searched = max(0, len(received) - 2 * len(token))
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if not (chunk := stream.recv(_CHUNK_BYTES)):
+                raise EOFError
+            received.extend(chunk)
+        return found
+
+    try:
+        stream.settimeout(patience)
+        with contextlib.suppress(BrokenPipeError):  # What the other end said before it went is the better clue.
+            stream.sendall(whole.encode(errors="surrogateescape"))
+        del received[: receive_until(f"{token}\n").end()]
+        if upload:
+            _send_file(stream, upload)
+        end = receive_until(rf"\n{token} (\d+)\n")
+        return Reply(int(end[1]), bytes(received[: end.start()]))
+    except TimeoutError as error:
+        raise DeviceError(
+            f"{device} stopped answering: nothing came for {patience:g} s.",
+            "Check its power and its network, then run the command again.",
+        ) from error
+    except (EOFError, OSError) as error:
+        said = Reply(0, bytes(received[-400:])).last_lines
+        raise DeviceError(
+            "\n".join([f"The connection to {device} was lost.", *(line for line in said if line.isprintable())]),
+            "It may have rebooted or left the network. Run the command again once it is back.",
+        ) from error
+    except KeyboardInterrupt:
+        _hang_up(stream)
+        raise
+    finally:
+        with contextlib.suppress(EOFError, OSError):
+            stream.close()
+
+
+def _send_file(stream: Stream, file: BinaryIO) -> None:
+    try:
+        while chunk := file.read(_CHUNK_BYTES):
+            stream.sendall(chunk)
+        stream.shutdown(socket.SHUT_WR)
+    except TimeoutError:
+        raise
+    except OSError:
+        pass  # The script ended early, as on a full disk, and its reply says why.
+
+
+def _hang_up(stream: Stream) -> None:
+    """Gives the script a moment to stop its program and undo its changes."""
+    deadline = time.monotonic() + _CLEAN_UP_SECONDS
+    with contextlib.suppress(EOFError, OSError):
+        stream.settimeout(_CLEAN_UP_SECONDS)
+        stream.shutdown(socket.SHUT_WR)
+        while stream.recv(_CHUNK_BYTES) and time.monotonic() < deadline:
+            pass
