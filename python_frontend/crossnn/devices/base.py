@@ -14,9 +14,9 @@ from shlex import quote
 from typing import BinaryIO, Self
 
 from crossnn import progress
-from crossnn.devices import probe, shell
-from crossnn.devices.probe import Folder, Probe
+from crossnn.devices.probe import Folder, Probe, parse_probe
 from crossnn.devices.settings import Settings
+from crossnn.devices.shell import TIMED_OUT, Reply, Stream, converse, script_file
 from crossnn.errors import DeviceError
 from crossnn.files import sha256
 from crossnn.targets import Machine, find_machine
@@ -51,7 +51,7 @@ class Device(ABC):
         self.uploaded_bytes = 0
 
     @abstractmethod
-    def open_shell(self) -> shell.Stream:
+    def open_shell(self) -> Stream:
         """Starts `sh` on the device, with no terminal."""
 
     def open(self) -> None:  # noqa: B027
@@ -74,8 +74,8 @@ class Device(ABC):
 
     @cached_property
     def _probed(self) -> Probe:
-        script = f"wanted={quote(self.settings.folder or '')}\n{shell.script_file('probe.sh')}"
-        return probe.parse(self.shell(script, "probe the board", definitions=SILENT).data, self.name)
+        script = f"wanted={quote(self.settings.folder or '')}\n{script_file('probe.sh')}"
+        return parse_probe(self.shell(script, "probe the board", definitions=SILENT).data, self.name)
 
     @cached_property
     def machine(self) -> Machine:
@@ -101,7 +101,7 @@ class Device(ABC):
             seconds = _CHORE_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
             mode = "755" if isinstance(source, Path) and source.stat().st_mode & 0o100 else "644"
             given = f"file={quote(destination)} tool={algorithm}sum digest={digest} mode={mode}"
-            script = f"{given}\n{shell.script_file('upload.sh')}\n"
+            script = f"{given}\n{script_file('upload.sh')}\n"
             action = f"write {destination}"
             if isinstance(source, Path) and self.shell(script + "look", action, seconds=seconds).text == "present":
                 return
@@ -123,7 +123,7 @@ class Device(ABC):
         script = f"{before}\nsupervised {shlex.join([*self.launcher(command[0]), *command])}"
         reply = self._converse(script, seconds, None, definitions)
         name = PurePosixPath(command[0]).name
-        if reply.status == shell.TIMED_OUT:
+        if reply.status == TIMED_OUT:
             raise DeviceError(
                 f"{name} did not finish on {self.name} within {seconds:g} s, and was killed.",
                 "If it needs longer, raise --timeout.",
@@ -148,17 +148,17 @@ class Device(ABC):
         seconds: float = _CHORE_SECONDS,
         upload: BinaryIO | None = None,
         definitions: str = "",
-    ) -> shell.Reply:
+    ) -> Reply:
         """Runs a script that is expected to succeed. `action` names it in errors."""
         reply = self._converse(script, seconds, upload, definitions)
-        if reply.status == shell.TIMED_OUT:
+        if reply.status == TIMED_OUT:
             raise DeviceError("\n".join([f"Cannot {action} on {self.name} within {seconds:g} s.", *reply.last_lines]))
         if reply.status:
             raise DeviceError("\n".join([f"Cannot {action} on {self.name}:", *reply.last_lines]))
         return reply
 
-    def _converse(self, script: str, seconds: float, upload: BinaryIO | None, definitions: str) -> shell.Reply:
-        return shell.converse(
+    def _converse(self, script: str, seconds: float, upload: BinaryIO | None, definitions: str) -> Reply:
+        return converse(
             self.open_shell(),
             script,
             device=self.name,

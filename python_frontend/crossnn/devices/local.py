@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from crossnn.devices import shell
 from crossnn.devices.base import Device
 from crossnn.devices.probe import GLIBC_LOADERS, Cluster, Probe
 from crossnn.devices.settings import Settings
+from crossnn.devices.shell import ProcessStream, Stream
 from crossnn.errors import DeviceError, InputError, ToolError
 from crossnn.files import replacing
 from crossnn.targets import Machine, find_cpu, find_machine, find_target
@@ -24,8 +24,8 @@ class LocalDevice(Device):
     timeout = 1800.0
     patience = 600.0
 
-    def open_shell(self) -> shell.Stream:
-        return shell.ProcessStream(["/bin/sh"])
+    def open_shell(self) -> Stream:
+        return ProcessStream(["/bin/sh"])
 
     @cached_property
     def machine(self) -> Machine:

@@ -33,11 +33,11 @@ finish() {
         eval "$undo"
         wait
     } 2>/dev/null
-    printf '\n%s %d\n' "$token" "$status"
+    printf '\n%s %d\n' "$token" "$status" >&5
 }
 
 start() {
-    exec 2>&1 3<&0 4</dev/null
+    exec 2>&1 3<&0 4</dev/null 5>&1
     trap finish EXIT
     trap 'exit 129' HUP INT PIPE TERM
     trap 'exit 124' USR1

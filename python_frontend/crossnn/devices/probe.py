@@ -97,7 +97,7 @@ def version(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
-def parse(output: bytes, device: str) -> Probe:
+def parse_probe(output: bytes, device: str) -> Probe:
     text, _, elf = output.partition(b"\n@elf\n")
     sections: dict[str, list[list[str]]] = defaultdict(list)
     for block in text.replace(b"\0", b" ").decode(errors="replace").split("\n@")[1:]:

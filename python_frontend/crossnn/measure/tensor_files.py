@@ -21,7 +21,7 @@ _RAW_SUFFIXES = (".bin", ".raw", ".dat", "")
 
 @dataclass
 class InputFiles:
-    """Files given as FILE or NAME=FILE. NumPy's are read at once, since their shapes may be needed to import the model."""
+    """Files given as FILE or NAME=FILE. NumPy's are read at once, since importing may need their shapes."""
 
     arrays: dict[str, Array] = field(default_factory=dict)
     named: dict[str, Path] = field(default_factory=dict)
