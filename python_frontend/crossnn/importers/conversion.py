@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -70,6 +71,8 @@ class Conversion:
         """The names of the tensors in branches that are not taken."""
         self.origins: dict[Tensor, str] = {}
         """For each tensor that is not a constant, a fed tensor that it depends on."""
+        self.converted = 0
+        """How many operations have been met, inlined ones included."""
         self._operators = operators
         self._constants = dict(graph.constants)
         self._ends = Network()
@@ -90,25 +93,27 @@ class Conversion:
         """Converts operations that are in order. A converter may call it to inline a branch and its `constants`."""
         self._constants |= constants or {}
         for operation in order:
+            self.converted += 1
             untaken = [name in self.untaken for name in (*operation.inputs, *operation.guards)]
             if all(untaken) if operation.merges else any(untaken):
                 self.untaken.update(operation.outputs)
                 continue
             objections = self._operators.objections(operation)
-            results = None
+            results: Sequence[Tensor | None] = ()
+            known_problems = self.problems.count
             try:
-                results = None if objections else self._convert(operation)
+                inputs = None if objections else self._inputs(operation)
+                if inputs is not None:
+                    results = self._convert(operation, inputs)
             except InputError as error:
                 objections = [(error.cause, error.cure)]
             except MALFORMED as error:
                 objections = [(f"its inputs or attributes are malformed ({error})", "")]
             for cause, cure in objections:
                 self.problems.add(operation, cause, cure)
-            for index, name in enumerate(operation.outputs):
-                if results is None:
-                    self.tensors.setdefault(name, None)
-                elif index < len(results) and results[index] is not None:
-                    self.tensors.setdefault(name, results[index])
+            for name, result in zip_longest(operation.outputs, results[: len(operation.outputs)]):
+                if result is not None or not results or self.problems.count > known_problems:
+                    self.tensors.setdefault(name, result)
 
     def tensor(self, name: str) -> Tensor | None:
         """The tensor of this source name, or None if it depends on a failure that is already noted."""
@@ -148,11 +153,14 @@ class Conversion:
         assert tensor is not None
         return tensor
 
-    def _convert(self, operation: Operation) -> Sequence[Tensor | None] | None:
+    def _inputs(self, operation: Operation) -> list[Tensor | None] | None:
+        """None if any depends on a failure."""
         names = ["" if name in self.untaken else name for name in operation.inputs]
-        inputs = [self.tensor(name) if name else None for name in names]
         if any(name and self.tensor(name) is None for name in (*names, *operation.guards)):
             return None
+        return [self.tensor(name) if name else None for name in names]
+
+    def _convert(self, operation: Operation, inputs: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
         site = Site(self, operation, inputs)
         with np.errstate(all="ignore"):
             nodes, results = site.finish(self._operators.convert(site))

@@ -1,6 +1,6 @@
 """Computing at import what depends on constants alone, within a limit on memory."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Folder:
     def __init__(self, model_bytes: int) -> None:
         self._limit = BASE_BYTES + BYTES_PER_MODEL_BYTE * model_bytes
         self._used = 0
+        self._results: dict[Hashable, list[Array]] = {}
 
     def reserve(self, nbytes: int) -> None:
         """To be called before making an array whose size the model chooses freely."""
@@ -35,6 +36,9 @@ class Folder:
         infos = [tensor.info for tensor in inputs]
         if len(values) < len(inputs) or layer.macs(infos, outputs) > MAX_FOLDED_MACS:
             return None
-        self.reserve(sum(info.nbytes for info in outputs))
-        with np.errstate(all="ignore"):
-            return [np.asarray(result) for result in layer.compute(values, infos, outputs)]
+        # Weights that many layers share, as in an unrolled loop, are converted once.
+        key = (layer, *inputs, *outputs)
+        if key not in self._results:
+            self.reserve(sum(info.nbytes for info in outputs))
+            self._results[key] = [np.asarray(result) for result in layer.compute(values, infos, outputs)]
+        return self._results[key]

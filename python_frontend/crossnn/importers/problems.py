@@ -18,9 +18,11 @@ class Problems:
     def __init__(self) -> None:
         self._nodes: dict[tuple[str, str], list[str]] = {}
         self._cures: dict[str, None] = {}
+        self.count = 0
 
     def add(self, operation: Operation, cause: str, cure: str = "") -> None:
         self._nodes.setdefault((operation.kind, cause.rstrip(".")), []).append(operation.name)
+        self.count += 1
         if cure:
             self._cures[cure] = None
 

@@ -1,0 +1,14 @@
+"""TFLite (LiteRT) models. The converters are in a module for each family of operators."""
+
+from pathlib import Path
+
+from crossnn.importers import conversion
+from crossnn.importers.source import Request
+from crossnn.importers.tflite import convolution, elementwise, reduction, shaping  # noqa: F401
+from crossnn.importers.tflite.reader import source_graph
+from crossnn.importers.tflite.table import OPERATORS
+from crossnn.network.graph import Network
+
+
+def read(path: Path, request: Request) -> Network:
+    return conversion.convert(source_graph(path, request.signature), OPERATORS, request)

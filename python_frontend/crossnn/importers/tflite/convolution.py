@@ -1,0 +1,145 @@
+"""Convolutions, dense layers and pooling."""
+
+from typing import Literal
+
+from crossnn import layers
+from crossnn.importers import idioms
+from crossnn.importers.site import Site, unsupported
+from crossnn.importers.tflite.table import OPERATORS, emit, fused, padding_rule, real
+from crossnn.tensors import Tensor
+
+_POOLS: dict[str, Literal["average", "max", "l2"]] = {
+    "AVERAGE_POOL_2D": "average",
+    "MAX_POOL_2D": "max",
+    "L2_POOL_2D": "l2",
+}
+
+
+def _operands(site: Site, x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Tensor]:
+    if x.dtype == "float32":
+        return [x, real(site, weights), *([real(site, bias)] if bias else [])]
+    # LiteRT adds a bias's codes to the sums, whatever scale the file gives it.
+    return [x, weights, *([idioms.relabel(site, bias, None)] if bias else [])]
+
+
+@OPERATORS.converts("CONV_2D")
+def convolution(
+    site: Site,
+    *,
+    padding: int,
+    stride_w: int,
+    stride_h: int,
+    fused_activation_function: int,
+    dilation_w_factor: int,
+    dilation_h_factor: int,
+) -> Tensor:
+    x, weights = site.input(0), site.input(1)
+    layer = layers.Convolution2d(
+        stride=(stride_h, stride_w),
+        padding=padding_rule(padding),
+        dilation=(dilation_h_factor, dilation_w_factor),
+        groups=idioms.group_count(x.shape[-1], weights.shape[-1]),
+        activation=fused(fused_activation_function),
+    )
+    return emit(site, layer, *_operands(site, x, weights, site.optional(2)))
+
+
+# Like LiteRT, this takes the multiplier from the shapes: some converters write a wrong one.
+@OPERATORS.converts("DEPTHWISE_CONV_2D", ignored=["depth_multiplier"])
+def depthwise(
+    site: Site,
+    *,
+    padding: int,
+    stride_w: int,
+    stride_h: int,
+    fused_activation_function: int,
+    dilation_w_factor: int,
+    dilation_h_factor: int,
+) -> Tensor:
+    layer = layers.DepthwiseConvolution2d(
+        stride=(stride_h, stride_w),
+        padding=padding_rule(padding),
+        dilation=(dilation_h_factor, dilation_w_factor),
+        activation=fused(fused_activation_function),
+    )
+    return emit(site, layer, *_operands(site, site.input(0), site.input(1), site.optional(2)))
+
+
+@OPERATORS.converts("CONV_3D")
+def convolution_3d(
+    site: Site,
+    *,
+    padding: int,
+    stride_d: int,
+    stride_w: int,
+    stride_h: int,
+    fused_activation_function: int,
+    dilation_d_factor: int,
+    dilation_w_factor: int,
+    dilation_h_factor: int,
+) -> Tensor:
+    layer = layers.Convolution3d(
+        stride=(stride_d, stride_h, stride_w),
+        padding=padding_rule(padding),
+        dilation=(dilation_d_factor, dilation_h_factor, dilation_w_factor),
+        activation=fused(fused_activation_function),
+    )
+    weights = idioms.transpose(site, site.input(1), (4, 0, 1, 2, 3))
+    return emit(site, layer, *_operands(site, site.input(0), weights, site.optional(2)))
+
+
+@OPERATORS.converts("TRANSPOSE_CONV")
+def transposed(site: Site, *, padding: int, stride_w: int, stride_h: int, fused_activation_function: int) -> Tensor:
+    _, height, width, _ = site.integers(0, "the output shape")
+    layer = layers.TransposeConvolution2d(
+        stride=(stride_h, stride_w),
+        padding=padding_rule(padding),
+        output_size=(height, width),
+        activation=fused(fused_activation_function),
+    )
+    return emit(site, layer, *_operands(site, site.input(2), site.input(1), site.optional(3)))
+
+
+@OPERATORS.converts("CUSTOM:Convolution2DTransposeBias")
+def mediapipe_transposed(site: Site, *, padding: int, stride_w: int, stride_h: int) -> Tensor:
+    layer = layers.TransposeConvolution2d(stride=(stride_h, stride_w), padding=padding_rule(padding))
+    return emit(site, layer, *_operands(site, site.input(0), site.input(1), site.optional(2)))
+
+
+@OPERATORS.converts("FULLY_CONNECTED")
+def fully_connected(
+    site: Site, *, fused_activation_function: int = 0, weights_format: int = 0, keep_num_dims: bool = False
+) -> Tensor:
+    if weights_format:
+        raise unsupported("the shuffled weights format")
+    x, weights = site.input(0), site.input(1)
+    is_matrix = x.shape[1:] == weights.shape[1:]
+    layer = layers.FullyConnected(flatten=not (keep_num_dims or is_matrix), activation=fused(fused_activation_function))
+    bias = site.optional(2)
+    return emit(site, layer, *_operands(site, x, weights, bias and idioms.reshape(site, bias, (bias.info.size,))))
+
+
+@OPERATORS.converts("BATCH_MATMUL")
+def batch_matmul(site: Site, *, adj_x: bool = False, adj_y: bool = False) -> Tensor:
+    return emit(site, layers.BatchMatMul(adj_x, adj_y), *_operands(site, site.input(0), site.input(1), None))
+
+
+@OPERATORS.converts(*_POOLS)
+def pooling(
+    site: Site,
+    *,
+    padding: int,
+    stride_w: int,
+    stride_h: int,
+    filter_width: int,
+    filter_height: int,
+    fused_activation_function: int,
+) -> Tensor:
+    layer = layers.Pooling2d(
+        _POOLS[site.kind],
+        size=(filter_height, filter_width),
+        stride=(stride_h, stride_w),
+        padding=padding_rule(padding),
+        activation=fused(fused_activation_function),
+    )
+    return site.add(layer, site.input(0))

@@ -1,0 +1,101 @@
+"""Activations, arithmetic, comparisons and conversions."""
+
+from functools import reduce
+from typing import Any
+
+from crossnn import layers
+from crossnn.importers import idioms
+from crossnn.importers.site import Site
+from crossnn.importers.tflite.table import OPERATORS, emit, fused, output
+from crossnn.tensors import Tensor
+
+_PLAIN: dict[str, layers.Layer] = {
+    "RELU": layers.Activation("relu"),
+    "RELU6": layers.Activation("relu6"),
+    "RELU_N1_TO_1": layers.Activation("clip", -1, 1),
+    "RELU_0_TO_1": layers.Activation("clip", 0, 1),
+    "LOGISTIC": layers.Activation("sigmoid"),
+    "TANH": layers.Activation("tanh"),
+    "ELU": layers.Activation("elu"),
+    "HARD_SWISH": layers.Activation("hard_swish"),
+    "PRELU": layers.Prelu(),
+    "ABS": layers.ElementwiseUnary("abs"),
+    "NEG": layers.ElementwiseUnary("negate"),
+    "SIGN": layers.ElementwiseUnary("sign"),
+    "FLOOR": layers.ElementwiseUnary("floor"),
+    "CEIL": layers.ElementwiseUnary("ceil"),
+    "ROUND": layers.ElementwiseUnary("round"),
+    "EXP": layers.ElementwiseUnary("exp"),
+    "LOG": layers.ElementwiseUnary("log"),
+    "SQRT": layers.ElementwiseUnary("sqrt"),
+    "RSQRT": layers.ElementwiseUnary("rsqrt"),
+    "SIN": layers.ElementwiseUnary("sin"),
+    "COS": layers.ElementwiseUnary("cos"),
+    "LOGICAL_NOT": layers.ElementwiseUnary("logical_not"),
+    "MAXIMUM": layers.ElementwiseBinary("maximum"),
+    "MINIMUM": layers.ElementwiseBinary("minimum"),
+    "SQUARED_DIFFERENCE": layers.ElementwiseBinary("squared_difference"),
+    "POW": layers.ElementwiseBinary("power"),
+    "FLOOR_DIV": layers.ElementwiseBinary("floor_div"),
+    "FLOOR_MOD": layers.ElementwiseBinary("floor_mod"),
+    "EQUAL": layers.Comparison("equal"),
+    "NOT_EQUAL": layers.Comparison("not_equal"),
+    "GREATER": layers.Comparison("greater"),
+    "GREATER_EQUAL": layers.Comparison("greater_equal"),
+    "LESS": layers.Comparison("less"),
+    "LESS_EQUAL": layers.Comparison("less_equal"),
+    "LOGICAL_AND": layers.LogicalBinary("and"),
+    "LOGICAL_OR": layers.LogicalBinary("or"),
+    "QUANTIZE": layers.Quantize(),
+    "DEQUANTIZE": layers.Dequantize(),
+}
+_ARITHMETIC: dict[str, Any] = {"ADD": "add", "SUB": "subtract", "MUL": "multiply", "DIV": "divide"}
+
+
+@OPERATORS.converts(*_PLAIN)
+def plain(site: Site) -> Tensor:
+    return emit(site, _PLAIN[site.kind], *site.inputs)
+
+
+# pot_scale_int16 only lets LiteRT take a shortcut where all the scales are powers of two.
+@OPERATORS.converts(*_ARITHMETIC, ignored=["pot_scale_int16"])
+def arithmetic(site: Site, *, fused_activation_function: int = 0) -> Tensor:
+    layer = layers.ElementwiseBinary(_ARITHMETIC[site.kind], activation=fused(fused_activation_function))
+    return emit(site, layer, *site.inputs)
+
+
+@OPERATORS.converts("ADD_N")
+def add_n(site: Site) -> Tensor:
+    return reduce(lambda total, term: site.add(layers.Addition(), total, term), site.inputs)
+
+
+@OPERATORS.converts("SQUARE")
+def square(site: Site) -> Tensor:
+    return emit(site, layers.Multiplication(), site.input(0), site.input(0))
+
+
+@OPERATORS.converts("LEAKY_RELU")
+def leaky_relu(site: Site, *, alpha: float = 0.0) -> Tensor:
+    return emit(site, layers.Activation("leaky_relu", alpha), site.input(0))
+
+
+@OPERATORS.converts("GELU")
+def gelu(site: Site, *, approximate: bool = False) -> Tensor:
+    return emit(site, layers.Activation("gelu_tanh" if approximate else "gelu"), site.input(0))
+
+
+@OPERATORS.converts("SELECT", "SELECT_V2")
+def select(site: Site) -> Tensor:
+    condition, *choices = site.inputs
+    if_true, if_false = (idioms.relabel(site, choice, output(site).quantization) for choice in choices)
+    return idioms.select(site, condition, if_true, if_false, by_rows=site.kind == "SELECT")
+
+
+@OPERATORS.converts("CAST", ignored=["in_data_type", "out_data_type"])  # The tensors give the types.
+def cast(site: Site) -> Tensor:
+    return idioms.cast(site, site.input(0), output(site).dtype)
+
+
+@OPERATORS.converts("FAKE_QUANT")
+def fake_quant(site: Site, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Tensor:
+    return site.add(layers.FakeQuantization(min, max, num_bits, narrow_range), site.input(0))

@@ -1,0 +1,90 @@
+"""The table of TFLite converters, and what they share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crossnn import layers
+from crossnn.errors import InputError
+from crossnn.importers import idioms
+from crossnn.importers.operators import Operators
+from crossnn.importers.problems import CUT_CURE, STATIC_CURE
+from crossnn.importers.site import Site, unsupported
+from crossnn.importers.source import Operation
+from crossnn.importers.tflite.file import OperatorRecord, TensorRecord
+from crossnn.layers.windows import Padding
+from crossnn.tensors import Tensor
+
+_FLEX = (
+    "a TensorFlow operator that is not a TFLite builtin",
+    "Convert the model without SELECT_TF_OPS, or import its frozen GraphDef.",
+)
+
+
+class _Builtins(Operators):
+    def objections(self, operation: Operation) -> list[tuple[str, str]]:
+        return [_FLEX] if operation.kind.startswith("CUSTOM:Flex") else super().objections(operation)
+
+    def convert(self, site: Site) -> Sequence[Tensor | None]:
+        """Also gives each output the quantization that the file declares, since most kernels just copy codes."""
+        results = list(super().convert(site))
+        for index, (result, declared) in enumerate(zip(results, record(site).outputs, strict=False)):
+            if result is not None:
+                if result.dtype != declared.dtype:
+                    raise unsupported(f"an output of {declared.dtype} where {result.dtype} is usual")
+                results[index] = idioms.relabel(site, result, declared.quantization)
+        return results
+
+
+# Weights of dynamic-range models are dequantized at import, so how LiteRT would quantize the inputs does not matter.
+# The bias tensor has a type of its own.
+OPERATORS = _Builtins(ignored=["asymmetric_quantize_inputs", "quantized_bias_type"])
+OPERATORS.refuses(
+    *("WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"),
+    cause="its output's shape depends on the data",
+    cure=f"{STATIC_CURE}\n{CUT_CURE}",
+)
+
+_FUSED = {0: None, 1: layers.Activation("relu"), 2: layers.Activation("clip", -1, 1), 3: layers.Activation("relu6")}
+
+
+def record(site: Site) -> OperatorRecord:
+    operator: OperatorRecord = site.operation.detail.operator
+    return operator
+
+
+def output(site: Site) -> TensorRecord:
+    return record(site).outputs[0]
+
+
+def emit(site: Site, layer: layers.Layer, *inputs: Tensor) -> Tensor:
+    """Adds the layer that makes the operator's output, with the type and quantization that the file declares."""
+    return site.add(layer, *inputs, dtype=output(site).dtype, quantization=output(site).quantization)
+
+
+def fused(code: int) -> layers.Activation | None:
+    if code not in _FUSED:
+        raise unsupported(f"the fused activation {({4: 'TANH', 5: 'SIGN_BIT'}).get(code, code)}")
+    return _FUSED[code]
+
+
+def then_fused(site: Site, x: Tensor, code: int) -> Tensor:
+    """Applies a fused activation after a layer that cannot hold one."""
+    activation = fused(code)
+    return site.add(activation, x) if activation else x
+
+
+def padding_rule(code: int) -> Padding:
+    if code not in (0, 1):
+        raise InputError(f"its padding, {code}, is neither SAME nor VALID")
+    return "valid" if code else "same"
+
+
+def real(site: Site, tensor: Tensor) -> Tensor:
+    """Weights of a float layer as float32, whether they are stored so, as float16 or quantized."""
+    if tensor.dtype == np.uint8 and tensor.info.quantization and not any(tensor.info.quantization.zero_points):
+        # Early converters stored signed weights under the type uint8.
+        tensor = site.add(layers.Cast("int8"), tensor, quantization=tensor.info.quantization)
+    if tensor.info.quantization or tensor.dtype == np.float16:
+        return site.add(layers.Dequantize(), tensor)
+    return tensor
