@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crossnn.backends.base import Context, KernelBackend
 from crossnn.backends.neon import floating, general, integer
+from crossnn.backends.neon.drivers.fusion import LONGEST_FUSION, fused_step
 from crossnn.backends.steps import Step
 from crossnn.workloads.kinds import Workload
 
@@ -12,7 +13,13 @@ class NeonBackend(KernelBackend):
     """Gives each workload to its cheapest kernel, and fuses neighbours where the kernels chosen allow."""
 
     def steps(self, workloads: Sequence[Workload], context: Context) -> list[Step]:
-        return super().steps(workloads, context)
+        steps: list[Step] = []
+        done = 0
+        while done < len(workloads):
+            fused = fused_step(workloads[done : done + LONGEST_FUSION], self.choose, context)
+            steps += [fused] if fused else self.choose(workloads[done], context).emit(workloads[done], context)
+            done += len(fused.workloads) if fused else 1
+        return steps
 
 
 BACKEND = NeonBackend("neon", [*integer.KERNELS, *floating.KERNELS, *general.KERNELS])

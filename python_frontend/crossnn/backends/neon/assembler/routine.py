@@ -217,5 +217,6 @@ def _finish(
 
     body: list[str] = []
     for border, block in itertools.groupby(allocate(arch, lines, loops, arguments, dict(limits)), is_border):
-        body += block if border else schedule(pipeline, arch == "armv7", list(block))
+        written = list(block)
+        body += written if border else schedule(pipeline, arch == "armv7", written)
     return "".join(f"{line}\n" if line.endswith(":") else f"    {line}\n" for line in _ENTRY[arch] + body + _EXIT[arch])
