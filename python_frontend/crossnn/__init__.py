@@ -1,1 +1,52 @@
-"""crossnn compiles neural networks for Arm devices."""
+"""crossnn compiles neural networks for Arm devices.
+
+What this module, `crossnn.layers` and `crossnn.compat` export is public. Names load on first use, so that the command
+line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from crossnn.version import __version__
+
+if TYPE_CHECKING:
+    from crossnn import layers as layers
+    from crossnn.api import *  # noqa: F403
+
+__all__ = [
+    "CheckError",
+    "CrossnnError",
+    "DeviceError",
+    "InputError",
+    "LayerVisitor",
+    "Model",
+    "Network",
+    "Quantization",
+    "Tensor",
+    "TensorInfo",
+    "ToolError",
+    "__version__",
+    "compile",
+    "connect",
+    "explain",
+    "layers",
+    "load",
+    "optimize",
+    "passes",
+    "quantize",
+    "supports",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'crossnn' has no attribute {name!r}")
+    return (
+        importlib.import_module("crossnn.layers")
+        if name == "layers"
+        else getattr(importlib.import_module("crossnn.api"), name)
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

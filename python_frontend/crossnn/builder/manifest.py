@@ -31,7 +31,7 @@ class StepRecord(TypedDict):
     layers: list[str]
     """The source layers that it computes."""
     tensors: list[str]
-    """Those of its results that are also tensors of the source network, in the same layout."""
+    """The tensors of the source network that it finishes, perhaps in another layout or type."""
     macs: int
     refusals: dict[str, str]
     """Why each backend that was preferred did not take it."""

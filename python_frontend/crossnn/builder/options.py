@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crossnn.errors import InputError
 from crossnn.network import Network
-from crossnn.targets import Machine, find_machine
+from crossnn.targets import Machine, find_machine, find_target
 
 MAX_THREADS = 64
 PRECISIONS = ("fp32", "fp16")
@@ -53,3 +53,9 @@ class BuildOptions:
         first = find_machine(self.target, self.cpus[0] if self.cpus else None)
         others = [find_machine(first.target.name, cpu) for cpu in self.cpus[1:]]
         return sorted(dict.fromkeys([first, *others]), key=lambda machine: -len(machine.features))
+
+    def for_machine(self, machine: Machine) -> "BuildOptions":
+        """With the target and CPU of a device, where none was chosen."""
+        target = find_target(self.target) if self.target else machine.target
+        cpus = self.cpus or ((machine.cpu.name,) if target.arch in machine.cpu.archs else ())
+        return replace(self, target=target.name, cpus=cpus)

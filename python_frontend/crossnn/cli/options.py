@@ -56,7 +56,7 @@ _BUILD_OPTIONS = {
     "target": click.option(
         "--target",
         metavar="TARGET",
-        help="aarch64-linux or armv7-linux, each also -musl; aarch64-android, armv7-android; host. A device implies it.",
+        help="aarch64-linux, armv7-linux, each also -musl; aarch64-android, armv7-android; or host.",
     ),
     "cpus": _list_option(
         "--cpu", "cpus", metavar="CPU,...", help="Such as cortex-a53; with several, the best is picked at start-up."

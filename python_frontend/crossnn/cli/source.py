@@ -29,6 +29,7 @@ class ModelSource:
     signature: str | None = None
     choices: Mapping[str, Any] = field(default_factory=dict)
     """The fields of BuildOptions that the user set."""
+    _imported: dict[str, Network] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_build(self) -> bool:
@@ -65,9 +66,12 @@ class ModelSource:
             return network.with_outputs(self.output_names) if self.output_names else network
         from crossnn import importers
 
-        with stage(f"Reading {self.path.name}"):
-            bound = {**(shapes or {}), **self.shapes}
-            return importers.load(self.path, bound or None, self.output_names or None, self.signature)
+        bound = {name: tuple(shape) for name, shape in {**(shapes or {}), **self.shapes}.items()}
+        request = (self.path, bound or None, self.output_names or None, self.signature)
+        if repr(request) not in self._imported:
+            with stage(f"Reading {self.path.name}"):
+                self._imported[repr(request)] = importers.load(*request)
+        return self._imported[repr(request)]
 
     def build(self, device: "Device | None" = None, shapes: Shapes | None = None) -> Build:
         if self.is_build:

@@ -21,6 +21,8 @@ class Variant:
     name: str
     machine: Machine
     backends: tuple[str, ...]
+    steps: list[Step]
+    """As the backends gave them; the plan has those that remain to be run."""
     plan: Plan
     refusals: dict[Workload, dict[str, str]]
 

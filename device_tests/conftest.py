@@ -1,0 +1,5 @@
+"""Suites that run on whatever --device names."""
+
+from tests.conftest import shared
+
+__all__ = ["shared"]

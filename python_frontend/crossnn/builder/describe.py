@@ -1,0 +1,84 @@
+"""A compiled program as the records of its manifest, and what those say about fallbacks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from crossnn.backends.steps import Step
+from crossnn.builder.manifest import StepRecord, VariantRecord
+from crossnn.codegen import Program, Variant
+from crossnn.network import Network
+from crossnn.targets import FEATURES
+from crossnn.tensors import Tensor
+from crossnn.workloads.kinds import Filter, MatMul, Workload
+
+
+def variant_records(program: Program, network: Network) -> list[VariantRecord]:
+    """`network` is the source, before optimization."""
+    source_tensors = {tensor.name for tensor in network.tensors()}
+    return [_variant(variant, source_tensors) for variant in program.variants]
+
+
+def _variant(variant: Variant, source_tensors: set[str]) -> VariantRecord:
+    # The optimizer keeps a tensor's name when it changes its layout or type. The last step to write one finishes it.
+    finishers = {t.name: step for step in variant.plan.steps for t in _results(step) if t.name in source_tensors}
+    busiest: dict[Workload, Step] = {}
+    for step in sorted(variant.plan.steps, key=lambda step: step.cycles):
+        busiest.update(dict.fromkeys(step.workloads, step))
+
+    def record(step: Step) -> StepRecord:
+        return {
+            "backend": step.backend,
+            "kernel": step.kernel,
+            "layers": list(step.layers),
+            "tensors": [t.name for t in _results(step) if finishers.get(t.name) is step],
+            "macs": sum(_macs(workload) for workload in step.workloads if busiest[workload] is step),
+            "refusals": {name: why for w in step.workloads for name, why in variant.refusals.get(w, {}).items()},
+        }
+
+    return {
+        "name": variant.name,
+        "cpu": variant.machine.cpu.name,
+        "features": [name for name in FEATURES if name in variant.machine.features],
+        "backends": list(variant.backends),
+        "arena_bytes": variant.plan.arena_bytes,
+        "scratch_bytes": variant.scratch_bytes,
+        "steps": [record(step) for step in variant.plan.steps],
+        "buffers": [
+            {
+                "name": buffer.tensor.name,
+                "space": "host",
+                "offset": buffer.offset,
+                "bytes": buffer.block.nbytes,
+                "first_step": buffer.block.first,
+                "last_step": buffer.block.last,
+            }
+            for buffer in variant.plan.buffers
+        ],
+    }
+
+
+def _results(step: Step) -> tuple[Tensor, ...]:
+    """Not what passes between the workloads that it fuses."""
+    inner = {tensor for workload in step.workloads for tensor in workload.inputs}
+    return tuple(t for workload in step.workloads for t in workload.outputs if t not in inner or t in step.outputs)
+
+
+def _macs(workload: Workload) -> int:
+    if isinstance(workload, Filter):
+        return math.prod(workload.output.shape[:3]) * workload.weights.info.size
+    return workload.output.info.size * workload.left.shape[-1] if isinstance(workload, MatMul) else 0
+
+
+def fallbacks(variants: Iterable[VariantRecord]) -> list[str]:
+    """A line for each reason why a preferred backend passed some steps on."""
+    groups: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    for variant in variants:
+        for step in variant["steps"]:
+            for preferred, reason in step["refusals"].items():
+                groups[preferred, reason, step["backend"]].update(dict.fromkeys(step["layers"] or [step["kernel"]]))
+    lines = []
+    for (preferred, reason, taker), layers in groups.items():
+        which = f"{next(iter(layers))!r}" + (f" and {len(layers) - 1} more run" if len(layers) > 1 else " runs")
+        lines.append(f"{which} on {taker}, not {preferred}: {reason}")
+    return lines

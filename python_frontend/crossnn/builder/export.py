@@ -1,0 +1,85 @@
+"""Copies a build into a folder of the user's, which may hold an earlier build and files of their own."""
+
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from crossnn.builder.manifest import MANIFEST, Build
+from crossnn.errors import InputError
+from crossnn.files import sha256
+from crossnn.resources import cache_folder
+
+
+def export(build: Build, folder: Path) -> Build:
+    """Replaces or deletes only files that an earlier build wrote, and only once every new file is ready."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file.", "Give a folder to write the build to.")
+    with FileLock(cache_folder("locks") / "export"):
+        earlier = _earlier_files(folder)
+        files = build.manifest["files"]
+        changed = [name for name, digest in files.items() if not _holds(folder / name, digest)]
+        if foreign := [name for name in changed if _is_taken(folder, name, earlier)]:
+            raise InputError(
+                f"{folder / foreign[0]} is in the way, and crossnn did not write it.",
+                "Move it, or give another folder.",
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".crossnn-", dir=folder) as temporary:
+            staged = {Path(temporary, str(index)): name for index, name in enumerate([*changed, MANIFEST])}
+            for path, name in staged.items():
+                shutil.copy(build.folder / name if name == MANIFEST else build.file(name), path)
+            with _uninterrupted():
+                for path, name in staged.items():
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    path.replace(folder / name)
+                for name in earlier.keys() - files.keys():
+                    if _holds(folder / name, earlier[name]):
+                        (folder / name).unlink()
+    return Build(folder, build.manifest, build.source)
+
+
+def _earlier_files(folder: Path) -> dict[str, str]:
+    if not (folder / MANIFEST).exists():
+        return {}
+    try:
+        files = Build.open(folder).manifest["files"]
+    except InputError as error:
+        raise InputError(error.cause, "crossnn will not overwrite it: move it, or give another folder.") from error
+    return {
+        name: digest for name, digest in files.items() if (folder / name).resolve().is_relative_to(folder.resolve())
+    }
+
+
+def _holds(path: Path, digest: str) -> bool:
+    return path.is_file() and sha256(path) == digest
+
+
+def _is_taken(folder: Path, name: str, earlier: dict[str, str]) -> bool:
+    path = folder / name
+    blocked = any((folder / parent).is_file() for parent in Path(name).parents)
+    return blocked or path.is_dir() or (os.path.lexists(path) and name not in earlier)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds back Ctrl-C and its kin until the block ends."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, frame: received.append(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

@@ -1,0 +1,93 @@
+"""From a network to planned steps: optimize, lower, assign and plan, for each variant."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from crossnn.backends import Backend, assign, context_for, find_backend, preference
+from crossnn.backends.steps import Step
+from crossnn.builder.options import BuildOptions
+from crossnn.codegen import Program, Variant
+from crossnn.errors import InputError
+from crossnn.network import Network
+from crossnn.optimizer import PASSES, optimize, reduce_to_fp16
+from crossnn.planner import plan
+from crossnn.targets import Machine
+from crossnn.tensors import Tensor
+from crossnn.workloads import lower
+from crossnn.workloads.kinds import Workload, copy_whole
+
+LATE_PASSES = {
+    "fuse_elementwise": "Computes a chain of elementwise layers in one pass over memory.",
+    "make_views": "Turns reshapes, splits and concatenations into views, where their parts are contiguous.",
+}
+"""Optimizations that happen after lowering. They are listed and disabled along with the optimizer's."""
+
+
+def pass_summaries() -> dict[str, str]:
+    return {name: (function.__doc__ or "").partition("\n")[0] for name, function in PASSES.items()} | LATE_PASSES
+
+
+def variant_backends(options: BuildOptions, machine: Machine) -> list[tuple[str, ...]]:
+    """The backends of each variant for a machine: those given, and the same without OpenCL if a CPU one follows it."""
+    names = preference(options.backends, machine)
+    without_gpu = tuple(name for name in names if name != "opencl")
+    return [names, without_gpu] if without_gpu and without_gpu != names else [names]
+
+
+def has_fp16(machine: Machine, backends: Sequence[str]) -> bool:
+    """Without half arithmetic, float16 would only make NEON's layers fall back to slower code."""
+    return backends[0] != "neon" or "fp16" in machine.features
+
+
+def compile_network(network: Network, options: BuildOptions, backends: Sequence[Backend] = ()) -> Program:
+    """`backends` replaces those that the options name."""
+    if not network.outputs:
+        raise InputError("The network has no outputs.", "Mark one with add_output.")
+    if unknown := set(options.disabled_passes) - pass_summaries().keys():
+        raise InputError(f"Unknown passes {sorted(unknown)}.", f"Choose from {', '.join(pass_summaries())}.")
+    disabled = [name for name in options.disabled_passes if name not in LATE_PASSES]
+    optimized = optimize(network, disabled, options.extra_passes)
+    # Every variant must agree on where the user's data lies, whatever the optimizer has made of its tensors.
+    outputs = {name: Tensor(name, tensor.info) for name, tensor in optimized.outputs.items()}
+
+    variants = []
+    for machine in options.machines:
+        for names in variant_backends(options, machine):
+            reduced = options.precision == "fp16" and has_fp16(machine, names)
+            chosen = backends or [find_backend(name) for name in names]
+            variants.append(
+                _variant(reduce_to_fp16(optimized) if reduced else optimized, outputs, machine, chosen, options)
+            )
+    variants.sort(key=lambda variant: not variant.has_driver)
+    states = {state: initial for state, (initial, _) in optimized.states.items()}
+    return Program(options.name, optimized.inputs, outputs, states, variants, options.threads)
+
+
+def _variant(
+    network: Network, outputs: dict[str, Tensor], machine: Machine, backends: Sequence[Backend], options: BuildOptions
+) -> Variant:
+    workloads = lower(network, fuse_elementwise="fuse_elementwise" not in options.disabled_passes)
+    context = context_for(workloads, network.results(), machine, fast_math=options.fast_math, tuning=options.tuning)
+    assignment = assign(workloads, backends, context)
+    steps: list[Step] = assignment.steps
+    if "make_views" in options.disabled_passes:
+        steps = [replace(step, view=None) for step in steps]
+    steps += find_backend("c").steps(list(_closing_copies(network, outputs)), context)
+
+    names = tuple(backend.name for backend in backends)
+    name = f"opencl+{machine.cpu.name}" if "opencl" in names else machine.cpu.name
+    placed = plan(steps, network.inputs.values(), outputs.values(), network.states.keys())
+    return Variant(name, machine, names, steps, placed, assignment.refusals)
+
+
+def _closing_copies(network: Network, outputs: dict[str, Tensor]) -> Iterator[Workload]:
+    """Hands over the outputs, which takes only a view unless they are constants or states, then advances the states."""
+    copies = [(tensor, outputs[name]) for name, tensor in network.outputs.items()]
+    updates = []
+    for state, (_, following) in network.states.items():
+        if following is not state:
+            # One state may take another's value, so all are read before any is written.
+            held = Tensor(following.name, following.info)
+            copies.append((following, held))
+            updates.append((held, state))
+    return (copy_whole(source, output) for source, output in copies + updates if source.info.size)

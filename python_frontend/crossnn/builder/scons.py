@@ -1,0 +1,37 @@
+"""Runs SCons on a recipe."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from crossnn.builder.recipe import Recipe
+from crossnn.resources import ROOT
+from crossnn.tools import run_tool
+
+_MOST_JOBS = 8
+_LEFT_OVER_FILES = ("recipe.json", ".sconsign.dblite")
+_LEFT_OVER_FOLDERS = ("objects", "zig")
+
+
+def write_sources(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        path = folder / "src" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def make(recipe: Recipe, folder: Path) -> None:
+    """Makes the recipe's files from those in folder/src, and leaves nothing else behind."""
+    (folder / "recipe.json").write_text(json.dumps(recipe.as_json(folder)))
+    rules = ROOT / "toolchains"
+    jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS)
+    command = [sys.executable, "-m", "SCons", "-s", f"-j{jobs}", "--no-site-dir", "-I", rules]
+    environment = {name: value for name, value in os.environ.items() if name != "SCONSFLAGS"}
+    run_tool([*command, "-f", rules / "model.scons"], cwd=folder, env=environment)
+    for name in _LEFT_OVER_FILES:
+        (folder / name).unlink()
+    for name in _LEFT_OVER_FOLDERS:
+        shutil.rmtree(folder / name, ignore_errors=True)

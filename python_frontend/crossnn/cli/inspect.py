@@ -1,0 +1,112 @@
+"""crossnn inspect"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from crossnn.cli.options import model_options
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from crossnn.builder.manifest import VariantRecord
+    from crossnn.cli.source import ModelSource
+    from crossnn.network import Network
+
+
+def _list_passes(ctx: click.Context, parameter: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from crossnn.builder.pipeline import pass_summaries
+
+        _table("Optimizations, in order", ["Pass", "What it does"], pass_summaries().items())
+        ctx.exit()
+
+
+@click.command("inspect")
+@model_options
+@click.option("--device", metavar="DEVICE", help="Choose kernels for this device's target and CPU.")
+@click.option("--json", "json_file", type=Path, metavar="FILE", help="Also write it all as JSON.")
+@click.option("--dot", "dot_file", type=Path, metavar="FILE", help="Also write the graph for Graphviz.")
+@click.option(
+    "--passes", is_flag=True, is_eager=True, expose_value=False, callback=_list_passes, help="List the optimizations."
+)
+def command(source: "ModelSource", device: str | None, json_file: Path | None, dot_file: Path | None) -> None:
+    """Show MODEL's inputs, outputs, layers and MACs, and the backend and kernel that take each layer."""
+    import json
+
+    from crossnn.builder.describe import fallbacks
+    from crossnn.files import write_file
+
+    network = source.network()
+    variants = _variants(source, device)
+    ends = [("input", network.inputs), ("output", network.outputs)]
+    _table("Tensors", ["", "Name", "Type"], [(side, n, t.info) for side, named in ends for n, t in named.items()])
+    _table(
+        f"{len(network.nodes)} layers, {sum(node.macs for node in network.nodes):,} MACs",
+        ["Id", "Name", "Layer", "Output", "MACs"],
+        [(n.id, n.name, type(n.layer).__name__, _brief(n.outputs[0]), n.macs or "") for n in network.nodes],
+    )
+    for variant in variants:
+        _table(
+            f"{len(variant['steps'])} steps on {variant['name']}, {variant['arena_bytes']:,} bytes of arena",
+            ["Step", "Backend", "Kernel", "Layers"],
+            [(i, s["backend"], s["kernel"], ", ".join(s["layers"])) for i, s in enumerate(variant["steps"])],
+        )
+    for line in fallbacks(variants):
+        click.echo(line)
+    if json_file:
+        write_file(json_file, json.dumps(_record(network, variants), indent=1) + "\n")
+    if dot_file:
+        from crossnn.network.printing import to_dot
+
+        write_file(dot_file, to_dot(network))
+
+
+def _variants(source: "ModelSource", device: str | None) -> "list[VariantRecord]":
+    from crossnn.builder.describe import variant_records
+    from crossnn.builder.pipeline import compile_network
+
+    if source.is_reference:
+        return []
+    if source.is_build:
+        return source.build().manifest["variants"]
+    options = source.options
+    if device:
+        from crossnn.devices import connect
+
+        with connect(device) as board:
+            options = options.for_machine(board.machine)
+    return variant_records(compile_network(source.network(), options), source.network())
+
+
+def _brief(tensor: Any) -> str:
+    return f"{tensor.dtype}{list(tensor.shape)}"
+
+
+def _record(network: "Network", variants: "list[VariantRecord]") -> dict[str, Any]:
+    from crossnn.builder.manifest import tensor_record
+
+    return {
+        "format_version": 1,
+        "inputs": [tensor_record(name, tensor.info) for name, tensor in network.inputs.items()],
+        "outputs": [tensor_record(name, tensor.info) for name, tensor in network.outputs.items()],
+        "layers": [
+            {
+                "id": node.id,
+                "name": node.name,
+                "type": type(node.layer).__name__,
+                "inputs": [tensor.name for tensor in node.inputs],
+                "outputs": [tensor_record(tensor.name, tensor.info) for tensor in node.outputs],
+                "macs": node.macs,
+            }
+            for node in network.nodes
+        ],
+        "variants": variants,
+    }
+
+
+def _table(title: str, headings: "Sequence[str]", rows: "Iterable[Sequence[object]]") -> None:
+    from crossnn.reports.table import print_table
+
+    print_table(title, headings, rows)

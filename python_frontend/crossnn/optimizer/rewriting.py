@@ -1,0 +1,95 @@
+"""One walk over a network that lets a rule replace each layer. It takes linear time and no recursion."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from crossnn.layers import Layer
+from crossnn.network import Network, Node
+from crossnn.network.graph import infer_outputs
+from crossnn.reference import compute_node
+from crossnn.tensors import Tensor, TensorInfo
+
+
+class Rewriter:
+    """Holds the layers so far. A layer that a rule bypasses is dropped at the end, unless something else needs it."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._nodes: list[Node] = []
+        self._producers: dict[Tensor, Node] = {}
+        self._substitutes: dict[Tensor, Tensor] = {}
+        self._uses = Counter([*network.results(), *(tensor for node in network.nodes for tensor in node.inputs)])
+        self._unused = [tensor for node in network.nodes for tensor in node.outputs if not self._uses[tensor]]
+
+    def producer(self, tensor: Tensor) -> Node | None:
+        return self._producers.get(tensor)
+
+    def sole_producer(self, tensor: Tensor) -> Node | None:
+        """The layer that makes this tensor, if only the current layer uses it: then the two can become one."""
+        return self._producers.get(tensor) if self._uses[tensor] == 1 else None
+
+    def emit(self, node: Node) -> None:
+        self._uses.update(node.inputs)
+        self._keep(node)
+
+    def merge(self, first: Node, last: Node, layer: Layer, inputs: Iterable[Tensor], *, named_after: Node) -> None:
+        """Emits one layer in place of two."""
+        names = [name for node in (first, last) for name in (node.name, *node.absorbed) if name != named_after.name]
+        self.emit(replace(named_after, layer=layer, inputs=tuple(inputs), outputs=last.outputs, absorbed=tuple(names)))
+
+    def add(self, origin: Node, layer: Layer, *inputs: Tensor, name: str, like: TensorInfo | None = None) -> Tensor:
+        """Emits a layer on behalf of `origin`, or computes it if its inputs are constant.
+
+        The result has the type and quantization of `like`, if that is given.
+        """
+        infos = [tensor.info for tensor in inputs]
+        [info] = infer_outputs(layer, infos, like and [like.dtype], like and [like.quantization])
+        node = Node(origin.id, origin.name, layer, inputs, (Tensor(name, info),))
+        if is_constant(node):
+            return folded(node)[0]
+        self.emit(node)
+        return node.outputs[0]
+
+    def substitute(self, old: Tensor, new: Tensor) -> None:
+        self._substitutes[old] = new
+        self._uses[new] += self._uses[old]
+
+    def apply(self, rule: "Rule") -> Network:
+        for node in self._network.nodes:
+            if any(tensor in self._substitutes for tensor in node.inputs):
+                node = replace(node, inputs=tuple(self._substitutes.get(tensor, tensor) for tensor in node.inputs))
+            if rule(self, node):
+                self._uses.subtract(node.inputs)
+            else:
+                self._keep(node)
+        needed = {self._substitutes.get(tensor, tensor) for tensor in (*self._network.results(), *self._unused)}
+        kept = []
+        for node in reversed(self._nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+                kept.append(node)
+        return self._network.rebuilt(reversed(kept), self._substitutes)
+
+    def _keep(self, node: Node) -> None:
+        self._nodes.append(node)
+        self._producers.update(dict.fromkeys(node.outputs, node))
+
+
+Rule = Callable[[Rewriter, Node], bool]
+"""Returns whether it has emitted or substituted the node's outputs. If not, the node stays."""
+
+
+def rewrite(network: Network, *rules: Rule) -> Network:
+    """Gives each node to the first of the rules that takes it."""
+    return Rewriter(network).apply(lambda rewriter, node: any(rule(rewriter, node) for rule in rules))
+
+
+def is_constant(node: Node) -> bool:
+    return all(tensor.value is not None for tensor in node.inputs)
+
+
+def folded(node: Node) -> Sequence[Tensor]:
+    """The outputs of a node whose inputs are constant."""
+    values = compute_node(node, [tensor.value for tensor in node.inputs if tensor.value is not None])
+    return [Tensor(tensor.name, tensor.info, value) for tensor, value in zip(node.outputs, values, strict=True)]
