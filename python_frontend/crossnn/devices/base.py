@@ -24,6 +24,7 @@ from crossnn.targets import Machine, find_machine
 SILENT = "tick() { :; }"
 """A definition for scripts that print binary data, which the device's signs of life would corrupt."""
 
+_BUSY = 75
 _CHORE_SECONDS = 120
 _SLOWEST_BYTES_PER_SECOND = 20_000
 _PROGRAMS_KEPT = 8
@@ -41,6 +42,8 @@ class Device(ABC):
     """The seconds that one program may run."""
     patience = 30.0
     """The seconds of silence after which the device counts as gone."""
+    takes_turns = True
+    """Whether every program waits while somebody's benchmark runs."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -114,13 +117,23 @@ class Device(ABC):
         script = f"supervised cat {quote(path)}"
         return self.shell(script, f"read {path}", seconds=self.timeout + _CHORE_SECONDS, definitions=SILENT).data
 
-    def run(self, command: Sequence[str], *, extra_seconds: float = 0, before: str = "", definitions: str = "") -> str:
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        alone: bool = False,
+        extra_seconds: float = 0,
+        before: str = "",
+        definitions: str = "",
+    ) -> str:
         """Runs a program to its end, and returns all that it printed. It is killed if crossnn goes away.
 
+        With `alone`, other users' programs wait for this one, and it for them.
         `before` is shell code to run first, whose changes `defer` can undo: see prelude.sh.
         """
         seconds = self.timeout + extra_seconds
-        script = f"{before}\nsupervised {shlex.join([*self.launcher(command[0]), *command])}"
+        claim = self.claim("board", alone) if alone or self.takes_turns else ""
+        script = f"{claim}\n{before}\nsupervised {shlex.join([*self.launcher(command[0]), *command])}"
         reply = self._converse(script, seconds, None, definitions)
         name = PurePosixPath(command[0]).name
         if reply.status == TIMED_OUT:
@@ -128,6 +141,8 @@ class Device(ABC):
                 f"{name} did not finish on {self.name} within {seconds:g} s, and was killed.",
                 "If it needs longer, raise --timeout.",
             )
+        if reply.status == _BUSY:
+            raise DeviceError("\n".join([f"{self.name} is busy.", *reply.last_lines]), "Try later, or raise --timeout.")
         if reply.signal:
             cause = f"{name} was killed on {self.name} by {reply.signal.name} ({signal.strsignal(reply.signal)})."
             raise DeviceError("\n".join([cause, *reply.last_lines]), _SIGNAL_CURES.get(reply.signal, ""))
@@ -135,6 +150,10 @@ class Device(ABC):
             cause = f"{name} failed on {self.name} with status {reply.status}:"
             raise DeviceError("\n".join([cause, *reply.last_lines]))
         return reply.text
+
+    def claim(self, what: str, alone: bool) -> str:
+        """Shell code that waits, for at most half the time limit, until nobody else is in the way."""
+        return f"{script_file('claim.sh')}\nclaim {what} {'alone' if alone else 'shared'} || exit {_BUSY}"
 
     def launcher(self, program: str) -> list[str]:
         """What goes before a program's name to run it."""

@@ -23,6 +23,7 @@ _ELF_AARCH64 = 183
 class LocalDevice(Device):
     timeout = 1800.0
     patience = 600.0
+    takes_turns = False
 
     def open_shell(self) -> Stream:
         return ProcessStream(["/bin/sh"])
@@ -91,20 +92,20 @@ class QemuDevice(LocalDevice):
         arch = "aarch64" if int.from_bytes(start[18:20], "little") == _ELF_AARCH64 else "armv7"
         # qemu-arm has no ARMv8 cores by name; `max` runs their 32-bit instructions.
         command = [self._emulator(arch), "-cpu", self.cpu.qemu if arch == self.cpu.archs[0] else "max"]
-        if GLIBC_LOADERS[arch].encode() in start:
-            command += self._libraries(arch)
-        return command + self.emulator_options
+        return command + self._libraries(arch, needed=GLIBC_LOADERS[arch].encode() in start) + self.emulator_options
 
     @staticmethod
     def _emulator(arch: str) -> str:
         return require_tool("qemu-aarch64" if arch == "aarch64" else "qemu-arm", "qemu-user")
 
-    def _libraries(self, arch: str) -> list[str]:
+    def _libraries(self, arch: str, needed: bool) -> list[str]:
         target = find_target(f"{arch}-linux")
         cross = f"/usr/{target.gcc_prefix.removesuffix('-')}"
         for root in (os.environ.get("QEMU_LD_PREFIX", cross), "/"):
             if Path(root + GLIBC_LOADERS[arch]).exists():
                 return ["-L", root]
+        if not needed:
+            return []
         raise ToolError(
             f"{self.name} needs the C library for {target.name}.",
             f"On Debian or Ubuntu: sudo apt-get install libc6-{target.debian_arch}-cross. "

@@ -30,7 +30,7 @@ _LINES_SHOWN = 12
 class Stream(Protocol):
     """The standard input and merged output of a shell. A socket fits, and so does an SSH channel."""
 
-    def settimeout(self, timeout: float | None, /) -> None: ...
+    def settimeout(self, timeout: float, /) -> None: ...
     def sendall(self, data: bytes, /) -> None: ...
     def recv(self, size: int, /) -> bytes: ...
     def shutdown(self, how: int, /) -> None: ...
@@ -40,14 +40,17 @@ class Stream(Protocol):
 class ProcessStream(socket.socket):
     """A stream to a program on the host, which sees its input end as soon as crossnn does, even by SIGKILL."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], *, merge_errors: bool = True) -> None:
         ours, theirs = socket.socketpair()
         super().__init__(fileno=ours.detach())
         with theirs:
             try:
                 # A session of its own keeps Ctrl-C from ending it before it has cleaned up.
                 pipe = theirs.fileno()
-                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+                errors = pipe if merge_errors else None
+                self._process = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
+                )
             except OSError as error:
                 super().close()
                 raise ToolError(f"Cannot start {command[0]}: {error.strerror}.") from error
@@ -152,7 +155,7 @@ def _send_file(stream: Stream, file: BinaryIO) -> None:
         stream.shutdown(socket.SHUT_WR)
     except TimeoutError:
         raise
-    except OSError:
+    except (EOFError, OSError):
         pass  # The script ended early, as on a full disk, and its reply says why.
 
 
