@@ -38,6 +38,10 @@ class Vector:
         """The low half."""
         return self.half(0) if self.armv7 else f"d{self.number}"
 
+    @property
+    def high(self) -> str:
+        return self.half(1)
+
     def half(self, index: int) -> str:
         """Only ARMv7 has a name for both halves."""
         return f"d{2 * self.number + index}"

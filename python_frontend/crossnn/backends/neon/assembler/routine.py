@@ -166,17 +166,25 @@ class Routine:
         if self.armv7:
             self._stream("vld1", vector, size, pointer, offset)
         elif size == 16 and split and self.splits_loads:
-            high = self.general()
             self._access("ld", vector.d, 8, pointer, offset)
-            self._access("ld", high, 8, pointer, offset + 8)
-            self.emit(f"mov {vector}.d[1], {high}")
+            self.load_high(vector, pointer, offset + 8)
         else:
             self._access("ld", f"{_SIZE_LETTERS[size]}{vector.number}", size, pointer, offset)
         return vector
 
-    def store(self, vector: Vector, pointer: Pointer, offset: int = 0, size: int = 16) -> None:
-        """Stores exactly the first `size` bytes of a vector, from 1 to 16."""
-        start = 0
+    def load_high(self, vector: Vector, pointer: Pointer, offset: int = 0) -> None:
+        """Loads 8 bytes into the upper half of a vector, after its lower half."""
+        if self.armv7:
+            self._stream("vld1", vector, 8, pointer, offset, 8)
+        elif self.splits_loads:
+            self._access("ld", high := self.general(), 8, pointer, offset)
+            self.emit(f"mov {vector}.d[1], {high}")
+        else:
+            self.emit(f"ld1 {{{vector}.d}}[1], [{self.settle(pointer, offset)}]")
+
+    def store(self, vector: Vector, pointer: Pointer, offset: int = 0, size: int = 16, start: int = 0) -> None:
+        """Stores exactly `size` bytes of a vector, from 1 to 16, from its byte `start`, which is 0 or 8."""
+        offset -= start
         for piece in (piece for piece in (16, 8, 4, 2, 1) if size & piece):
             letter = _SIZE_LETTERS[piece]
             if self.armv7:

@@ -16,6 +16,13 @@ from crossnn.backends.neon.drivers.convolution import gemm_kernel
 from crossnn.backends.neon.drivers.depthwise import depthwise_kernel
 
 __all__ = [
-    *("DepthwiseFamily", "DepthwiseRows", "Function", "GemmFamily", "GemmTile", "Patch", "TilePlan"),
-    *("depthwise_kernel", "gemm_kernel"),
+    "DepthwiseFamily",
+    "DepthwiseRows",
+    "Function",
+    "GemmFamily",
+    "GemmTile",
+    "Patch",
+    "TilePlan",
+    "depthwise_kernel",
+    "gemm_kernel",
 ]

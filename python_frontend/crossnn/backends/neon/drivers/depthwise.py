@@ -72,7 +72,8 @@ def depthwise_step(
             tile = stage.family.tile(layer, patch, plan, stage.add, machine)
             fields |= {role: gemm_fields(layer, patch, plan, tile, machine), f"{role}_columns": width}
             operands[f"{role}_weights"] = constant(tile.weights, name="packed weights")
-            operands |= {"residual": tensor for tensor in residual_of(layer, stage.add)}
+            if stage.add:
+                [operands["residual"]] = residual_of(layer, stage.add)
             functions.append(tile.function)
             cycles += batch * height * plan.strip_cycles(width, channels)
 
