@@ -28,6 +28,13 @@ KERNEL int64_t rescale(int64_t x, int32_t q, int e) {
     return rounding_shift(wrapping_add(wrapping_multiply(shifted, q), 1 << 30) >> 31, e < 0 ? -e : 0);
 }
 
+/* x * q * 2^(e - 31) with q rounded to 15 bits, so that a 48-bit x fits, and the result rounded half up. */
+KERNEL int64_t rescale_wide(int64_t x, int32_t q, int e) {
+    const int64_t short_q = clamp_integer(((int64_t)q + (1 << 15)) >> 16, INT16_MIN, INT16_MAX);
+    const int shift = e < 15 ? 15 - e : 0;
+    return wrapping_add(wrapping_multiply(x, short_q), (int64_t)1 << shift >> 1) >> shift;
+}
+
 /* These roundings avoid libm, which baseline x86-64 and ARMv7 would have to call, and so they vectorize.
  * From 2^23 on, every float is whole. */
 KERNEL float round_even_float(float x) {

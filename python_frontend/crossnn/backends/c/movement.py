@@ -1,0 +1,67 @@
+"""Kernels that move elements without looking at them."""
+
+import math
+from typing import Any
+
+from crossnn.backends.base import Context, Kernel
+from crossnn.backends.c.loops import index, loop_nest
+from crossnn.backends.c.source import pointer, structure, type_tag
+from crossnn.backends.c.steps import make_step
+from crossnn.backends.steps import Step, View
+from crossnn.workloads.kinds import Copy, Gather, Piece
+
+_MEMCPY_BYTES = range(16, 2**16)
+"""Runs of these sizes go to memcpy whole. Longer ones are cut up for threads."""
+
+
+def piece_view(piece: Piece, workload: Copy) -> View | None:
+    """The placement under which this piece is already where it belongs."""
+    source, output = piece.source, workload.output
+    if piece.is_contiguous and math.prod(piece.shape) == output.info.size:
+        return View(output, source, piece.offset * source.dtype.itemsize)
+    if piece.is_contiguous and math.prod(piece.shape) == source.info.size:
+        return View(source, output, piece.to_offset * source.dtype.itemsize)
+    return None
+
+
+def piece_step(piece: Piece, workload: Copy) -> Step:
+    """The portable step for one piece of a copy."""
+    shape, strides, to_strides = piece.shape, piece.strides, piece.to_strides
+    run_bytes = shape[-1] * piece.source.dtype.itemsize if strides[-1:] == to_strides[-1:] == (1,) else 0
+    if run_bytes in _MEMCPY_BYTES:
+        to, source = index(to_strides[:-1], piece.to_offset), index(strides[:-1], piece.offset)
+        move = f"__builtin_memcpy(&output[{to}], &input[{source}], {run_bytes});"
+        loops, work = loop_nest(shape[:-1], move, max(1, 4096 // run_bytes))
+        cycles = math.prod(shape[:-1]) * (4 + run_bytes // 8)
+    else:
+        move = f"output[{index(to_strides, piece.to_offset)}] = input[{index(strides, piece.offset)}];"
+        loops, work = loop_nest(shape, move)
+        cycles = math.prod(shape) * 2
+    body = pointer("input", piece.source, 0) + pointer("output", workload.output, 1, writable=True) + loops
+    view = piece_view(piece, workload)
+    return make_step(workload, "copy", "common", body, [piece.source], work=work, cycles=cycles, view=view)
+
+
+def _copy(workload: Copy, context: Context) -> list[Step]:
+    return [piece_step(piece, workload) for piece in workload.pieces]
+
+
+def _gather(workload: Gather, context: Context) -> list[Step]:
+    outer, count, inner = workload.output.shape
+    body = structure(
+        "gather_shape",
+        "s",
+        length=workload.input.shape[1],
+        count=count,
+        slice_bytes=inner * workload.input.dtype.itemsize,
+        index_type=type_tag(workload.indices.dtype),
+    )
+    body += "portable_gather(s, operands[0], operands[1], operands[2], begin, end);"
+    cycles = outer * count * 10 + workload.output.info.nbytes // 8
+    return [make_step(workload, "gather", "gather", body, workload.inputs, work=outer * count, cycles=cycles)]
+
+
+KERNELS: list[Kernel[Any]] = [
+    Kernel(name="copy", summary="any type and strides", workload=Copy, emit=_copy),
+    Kernel(name="gather", summary="any type", workload=Gather, emit=_gather),
+]

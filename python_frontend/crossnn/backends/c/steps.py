@@ -1,0 +1,68 @@
+"""Builds the steps of portable kernels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from crossnn.backends.steps import Code, Step, View
+from crossnn.tensors import Tensor
+from crossnn.workloads.kinds import Clamp, Window, Workload
+
+
+def make_step(
+    workload: Workload,
+    kernel: str,
+    header: str,
+    body: str,
+    inputs: Sequence[Tensor],
+    *,
+    work: int,
+    cycles: int,
+    scratch_bytes: int = 0,
+    view: View | None = None,
+) -> Step:
+    return Step(
+        backend="c",
+        kernel=kernel,
+        workloads=(workload,),
+        inputs=tuple(inputs),
+        outputs=workload.outputs,
+        code=Code(body, includes=(f"kernels_c/{header}.h",)),
+        work=work,
+        cycles=cycles,
+        scratch_bytes=scratch_bytes,
+        view=view,
+    )
+
+
+def operand(inputs: list[Tensor], tensor: Tensor) -> str:
+    """Makes a tensor the step's next input, and gives its address in C."""
+    inputs.append(tensor)
+    return f"operands[{len(inputs) - 1}]"
+
+
+def ceil_divide(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def clamp_fields(clamp: Clamp, dtype: np.dtype[Any]) -> dict[str, float]:
+    if dtype.kind == "f":
+        return {"low": float(clamp.low), "high": float(clamp.high)}
+    low, high = clamp.codes(np.dtype(np.int64) if dtype == np.uint64 else dtype)
+    return {"low_code": low, "high_code": high}
+
+
+def window_fields(window: Window, input: Tensor, output: Tensor) -> dict[str, dict[str, int]]:
+    """An `image_window` of kernels_c/window.h."""
+    return {
+        name: {
+            "input": input.shape[1 + axis],
+            "output": output.shape[1 + axis],
+            "size": window.size[axis],
+            "stride": window.stride[axis],
+            "dilation": window.dilation[axis],
+            "pad_before": window.pad_before[axis],
+        }
+        for axis, name in enumerate(("rows", "columns"))
+    }

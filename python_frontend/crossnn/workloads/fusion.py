@@ -1,0 +1,71 @@
+"""Rewrites of a list of workloads. Each takes time linear in its length."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from crossnn.tensors import Tensor
+from crossnn.workloads.expression import Operation
+from crossnn.workloads.formula import Value, load
+from crossnn.workloads.kinds import Add, Filter, Map, Workload
+
+MAX_OPERATIONS = 48
+MAX_OPERANDS = 8
+
+
+def without_unused(workloads: Sequence[Workload], results: Collection[Tensor]) -> list[Workload]:
+    needed, kept = set(results), []
+    for workload in reversed(workloads):
+        if not needed.isdisjoint(workload.outputs):
+            needed.update(workload.inputs)
+            kept.append(workload)
+    return kept[::-1]
+
+
+def _value(mapping: Map, inlined: dict[Tensor, Value]) -> Value:
+    def rebuilt(operation: Operation) -> Value:
+        if operation.operator == "load":
+            tensor = mapping.operands[int(operation.parameters[0])]
+            return inlined.get(tensor) or load(tensor)
+        operands = tuple(values[position] for position in operation.operands)
+        return Value(operation.operator, operation.dtype, operands, operation.parameters)
+
+    values: list[Value] = []
+    for operation in mapping.program:
+        values.append(rebuilt(operation))
+    return values[-1]
+
+
+def _joined(producer: Map, reader: Map) -> Map | None:
+    """One `Map` for both, unless it would be too large or would compute the producer's elements more than once."""
+    if producer.output.info.size != reader.output.info.size:
+        return None
+    if len(producer.program) + len(reader.program) > MAX_OPERATIONS:
+        return None
+    layers = tuple(dict.fromkeys(producer.layers + reader.layers))
+    joined = Map.of(_value(reader, {producer.output: _value(producer, {})}), reader.output, layers)
+    return joined if len(joined.operands) <= MAX_OPERANDS else None
+
+
+def with_maps_fused(workloads: Sequence[Workload], results: Collection[Tensor]) -> list[Workload]:
+    """Joins each `Map` to its only reader, if that is a `Map` too, so that the tensor between is never stored.
+
+    A float `Add` counts as a `Map`, unless a convolution feeds it: a backend does better to absorb it there.
+    """
+    reads = Counter(tensor for workload in workloads for tensor in set(workload.inputs))
+    reads.update(results)
+    filtered = {workload.output for workload in workloads if isinstance(workload, Filter)}
+    fused: dict[Tensor, Workload] = {}
+    open_maps: dict[Tensor, Map] = {}
+    for workload in workloads:
+        mapping = workload if isinstance(workload, Map) else None
+        if isinstance(workload, Add) and workload.multipliers is None:
+            absorbable = any(tensor in filtered and reads[tensor] == 1 for tensor in workload.inputs)
+            mapping = None if absorbable else workload.as_map()
+        if mapping:
+            for tensor in mapping.operands:
+                if reads[tensor] == 1 and tensor in open_maps and (joined := _joined(open_maps[tensor], mapping)):
+                    workload = mapping = joined
+                    del fused[tensor]
+            open_maps[mapping.output] = mapping
+        fused[workload.output] = workload
+    return list(fused.values())

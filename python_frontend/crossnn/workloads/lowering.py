@@ -1,0 +1,44 @@
+"""Turns a network's layers into workloads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crossnn.errors import InputError
+from crossnn.network.graph import Network, Node
+from crossnn.tensors import Tensor
+from crossnn.workloads import fusion
+from crossnn.workloads.builder import Builder
+from crossnn.workloads.kinds import Workload
+from crossnn.workloads.rules import rule_for
+
+
+def lower(network: Network, fuse_elementwise: bool = True) -> list[Workload]:
+    """Workloads, in an order in which they can run, that write every result of the network that a layer computes.
+
+    Nothing writes an empty tensor.
+    """
+    builder = Builder()
+    for node in network.nodes:
+        if any(output.info.size for output in node.outputs):
+            builder.begin(node)
+            try:
+                builder.finish(node, _results(builder, node))
+            except InputError as error:
+                raise InputError(
+                    f"Layer {node.name!r} ({type(node.layer).__name__}): {error.cause}", error.cure
+                ) from error
+    results = set(network.results())
+    workloads = fusion.without_unused(builder.workloads, results)
+    return fusion.with_maps_fused(workloads, results) if fuse_elementwise else workloads
+
+
+def _results(builder: Builder, node: Node) -> Sequence[Tensor]:
+    variable = [tensor for tensor in node.inputs if tensor.value is None]
+    if any(not tensor.info.size for tensor in node.inputs) and not any(tensor.info.size for tensor in variable):
+        values = [np.zeros(t.shape, t.dtype) if t.value is None else t.value for t in node.inputs]
+        with np.errstate(all="ignore"):
+            known = node.layer.compute(values, node.input_infos, node.output_infos)
+        return [builder.constant(value, output.dtype) for value, output in zip(known, node.outputs, strict=True)]
+    results = rule_for(node.layer)(builder, node.layer, node)
+    return [results] if isinstance(results, Tensor) else results

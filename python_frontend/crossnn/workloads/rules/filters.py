@@ -1,0 +1,100 @@
+"""What the rules of layers that sum products share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crossnn.layers import windows
+from crossnn.layers.products import _Product
+from crossnn.network.graph import Node
+from crossnn.tensors import Quantization, Shape, Tensor
+from crossnn.workloads.builder import Builder
+from crossnn.workloads.kinds import Clamp, Convolution, Depthwise, Requantization, Window
+from crossnn.workloads.rules.values import fused_clamp
+from crossnn.workloads.strided import Strided
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How sums of products become the elements of a tensor typed as `like` is."""
+
+    like: Tensor
+    bias: Tensor | None = None
+    requantization: Requantization | None = None
+    clamp: Clamp = Clamp()
+
+    @staticmethod
+    def of(layer: _Product, node: Node, channels: int) -> "Ending":
+        (out,), requantization = node.outputs, None
+        if out.info.quantization:
+            multipliers, rounding = layer.requantization(node.input_infos, node.output_infos)
+            requantization = Requantization(np.array(np.broadcast_to(multipliers, channels)), rounding)
+        bias = node.inputs[2] if len(node.inputs) == 3 else None
+        return Ending(out, bias, requantization, fused_clamp(layer.activation, out.info))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"bias": self.bias, "requantization": self.requantization, "clamp": self.clamp}
+
+
+def scales_on(weights: Tensor, axis: int) -> Quantization | None:
+    """The weights' quantization once their output channels are on this axis."""
+    own = weights.info.quantization
+    return Quantization(own.scales, own.zero_points, axis) if own and own.axis is not None else own
+
+
+def plane_window(window: windows.Window) -> Window:
+    """A layer's window over its last two spatial axes."""
+    size, stride, dilation, before = (
+        (numbers[-2], numbers[-1])
+        for numbers in (window.size, window.stride, window.dilation, [pads[0] for pads in window.padding])
+    )
+    return Window(size, stride, dilation, before)
+
+
+def convolve(
+    b: Builder, x: Tensor, weights: Strided, window: Window, extent: Shape, ending: Ending, groups: int = 1
+) -> Tensor:
+    """An NHWC image convolved with OHWI weights, to an output of `extent` (height, width)."""
+    output = b.like(ending.like, (x.shape[0], *extent, weights.shape[0]))
+    if groups > 1 and weights.shape[3] == 1:
+        packed = b.copied(weights.transposed((3, 1, 2, 0)), quantization=scales_on(weights.tensor, 3))
+        return b.add(Depthwise, output, input=x, weights=packed, window=window, **ending.settings)
+    packed = b.copied(weights, quantization=scales_on(weights.tensor, 0))
+    return b.add(Convolution, output, input=x, weights=packed, window=window, groups=groups, **ending.settings)
+
+
+def convolve_any(
+    b: Builder, x: Tensor, weights: Strided, window: windows.Window, ending: Ending, groups: int = 1
+) -> Tensor:
+    """As `convolve`, for an image or a volume. A volume's depth taps are stacked into the channels of images."""
+    if x.info.rank == 4:
+        return convolve(b, x, weights, plane_window(window), window.output, ending, groups)
+    batch, depth, height, width, channels = x.shape
+    taps, stride, dilation, before = window.size[0], window.stride[0], window.dilation[0], window.padding[0][0]
+    slices = window.output[0]
+    after = max((slices - 1) * stride + (taps - 1) * dilation + 1 - before - depth, 0)
+    padded = b.padded(Strided.of(x), [(0, 0), (before, after), (0, 0), (0, 0), (0, 0)], x.info.zero_point)
+    image, plane, *_ = Strided.of(padded).strides
+    own = channels // groups
+    stacked = Strided(
+        padded,
+        shape=(batch, slices, height * width, groups, taps, own),
+        strides=(image, plane * stride, channels, own, plane * dilation, 1),
+    )
+    images = b.copied(stacked, (batch * slices, height, width, taps * channels))
+    flat_shape = (weights.shape[0], *window.size[1:], taps * own)
+    flat = b.copied(weights.transposed((0, 2, 3, 1, 4)), flat_shape, scales_on(weights.tensor, 0))
+    result = convolve(b, images, Strided.of(flat), plane_window(window), window.output[1:], ending, groups)
+    return b.reshaped(result, (batch, *window.output, weights.shape[0]))
+
+
+def project(b: Builder, x: Tensor, weights: Strided, ending: Ending) -> Tensor:
+    """x read as rows of K, times the transpose of [N, K] weights, as [1, 1, rows, N]."""
+    units, depth = weights.shape
+    rows = x.info.size // depth
+    kernel = Strided(
+        weights.tensor, (units, 1, 1, depth), (weights.strides[0], 0, 0, weights.strides[1]), weights.offset
+    )
+    return convolve(b, b.reshaped(x, (1, 1, rows, depth)), kernel, Window(), (1, rows), ending)

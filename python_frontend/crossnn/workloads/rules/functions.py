@@ -1,0 +1,113 @@
+"""Activations and arithmetic operators as formulas."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from crossnn.layers.activation import Activation
+from crossnn.workloads.formula import Value
+
+
+def _softplus(x: Value) -> Value:
+    return x.apply("maximum", 0) + (-x.apply("abs")).apply("exp").apply("log1p")
+
+
+def _expm1(x: Value) -> Value:
+    """exp(x) - 1 for negative x, without the subtraction's loss near 0."""
+    half = (x * 0.5).apply("tanh")
+    return half * 2 / (1 - half)
+
+
+def _gelu_tanh(x: Value) -> Value:
+    return x * 0.5 * (((x + x * 0.044715 * x * x) * math.sqrt(2 / math.pi)).apply("tanh") + 1)
+
+
+_ACTIVATIONS: dict[str, Callable[..., Value]] = {
+    "leaky_relu": lambda x, alpha: (x < 0).select(x * alpha, x),
+    "thresholded_relu": lambda x, alpha: (x > alpha).select(x, 0),
+    "linear": lambda x, alpha, beta: x * alpha + beta,
+    "sigmoid": lambda x: x.apply("sigmoid"),
+    "tanh": lambda x, alpha, beta: (x * beta).apply("tanh") * alpha,
+    "softplus": _softplus,
+    "softsign": lambda x: x / (x.apply("abs") + 1),
+    "abs": lambda x: x.apply("abs"),
+    "sqrt": lambda x: x.apply("sqrt"),
+    "square": lambda x: x * x,
+    "elu": lambda x, alpha: (x < 0).select(_expm1(x) * alpha, x),
+    "selu": lambda x, alpha, beta: (x < 0).select(_expm1(x) * alpha, x) * beta,
+    "celu": lambda x, alpha: (x < 0).select(_expm1(x / alpha) * alpha, x),
+    "hard_sigmoid": lambda x, alpha, beta: (x * alpha + beta).clip(0, 1),
+    "hard_swish": lambda x: x * (x + 3).clip(0, 6) * (1 / 6),
+    "swish": lambda x: x * x.apply("sigmoid"),
+    "mish": lambda x: x * _softplus(x).apply("tanh"),
+    "gelu": lambda x: x * 0.5 * ((x * math.sqrt(0.5)).apply("erf") + 1),
+    "gelu_tanh": _gelu_tanh,
+}
+
+
+def activated(activation: Activation, x: Value) -> Value:
+    if activation.bounds:
+        return x.clip(*activation.bounds)
+    return _ACTIVATIONS[activation.function](x, *activation.parameters)
+
+
+def unary(operator: str, x: Value) -> Value:
+    match operator:
+        case "rsqrt":
+            return 1 / x.apply("sqrt")
+        case "reciprocal":
+            return 1 / x
+    return x.apply({"round": "round_even", "logical_not": "not"}.get(operator, operator))
+
+
+def _truncated_remainder(a: Value, b: Value) -> Value:
+    if a.dtype.kind != "f":
+        return b.apply("equal", 0).select(0, a - a / b * b)
+    # In float64 the product of a float32 and a quotient below 2**29 is exact, as fmod is.
+    wide_a, wide_b = a.cast(np.float64), b.cast(np.float64)
+    quotient = wide_a / wide_b
+    whole = quotient.apply("abs").apply("floor") * quotient.apply("sign")
+    return whole.apply("equal", 0).select(wide_a, wide_a - whole * wide_b).cast(a.dtype)
+
+
+def _floor_is_lower(a: Value, b: Value) -> Value:
+    """Whether a / b is negative and inexact, so that flooring and truncating differ."""
+    remainder = _truncated_remainder(a, b)
+    return ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0))
+
+
+def power(a: Value, b: Value) -> Value:
+    """Models square and cube through a constant exponent, which needs no logarithm."""
+    if b.operator == "constant" and b.parameters[0] in (2, 3):
+        return a * a if b.parameters[0] == 2 else a * a * a
+    if b.operator == "constant" and b.parameters[0] == 0.5:
+        return a.apply("sqrt")
+    return a.apply("power", b)
+
+
+def binary(operator: str, a: Value, b: Value) -> Value:
+    match operator:
+        case "squared_difference":
+            return (a - b) * (a - b)
+        case "power":
+            return power(a, b)
+        case "floor_div" if a.dtype.kind == "f":
+            return (a / b).apply("floor")
+        case "floor_div":
+            return _floor_is_lower(a, b).select(a / b - 1, a / b)
+        case "truncate_mod":
+            return _truncated_remainder(a, b)
+        case "floor_mod":
+            remainder = _truncated_remainder(a, b)
+            return _floor_is_lower(a, b).select(remainder + b, remainder)
+    return a.apply(operator, b)
+
+
+def comparison(operator: str, a: Value, b: Value) -> Value:
+    match operator:
+        case "not_equal":
+            return ~a.apply("equal", b)
+        case "greater" | "greater_equal":
+            return b.apply(operator.replace("greater", "less"), a)
+    return a.apply(operator, b)
