@@ -30,8 +30,8 @@ _FLOAT64 = {
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
     "divide": "{0} / {1}",
-    "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
-    "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
+    "maximum": "(({0} < {1}) | ({1} != {1})) ? {1} : {0}",
+    "minimum": "(({0} > {1}) | ({1} != {1})) ? {1} : {0}",
     "power": "__builtin_pow{f}({0}, {1})",
 }
 _FLOAT32 = _FLOAT64 | {name: f"{name}_float({{0}})" for name in ("floor", "ceil", "round_even", "round_away")}

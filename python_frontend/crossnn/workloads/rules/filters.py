@@ -1,6 +1,6 @@
 """What the rules of layers that sum products share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class Ending:
     like: Tensor
     bias: Tensor | None = None
     requantization: Requantization | None = None
-    clamp: Clamp = Clamp()
+    clamp: Clamp = field(default_factory=Clamp)
 
     @staticmethod
     def of(layer: _Product, node: Node, channels: int) -> "Ending":

@@ -82,7 +82,8 @@ def stored(value: Value, out: TensorInfo, rounding: Rounding = "away", activatio
     steps = (steps / _parameter(scales, steps)).apply("round_even" if rounding == "even" else "round_away")
     reach, whole = (2.0**20, np.int32) if out.dtype.itemsize <= 2 else (2.0**62, np.int64)
     codes = steps.clip(-reach, reach).cast(whole)
-    return (codes + _parameter(zero_points, codes)).clip(*clamp_bounds(activation, out)).cast(out.dtype)
+    bounds = clamp_bounds(activation, out) if activation else Clamp().codes(out.dtype)
+    return (codes + _parameter(zero_points, codes)).clip(*bounds).cast(out.dtype)
 
 
 def fused_clamp(activation: Activation | None, out: TensorInfo) -> Clamp:
