@@ -99,6 +99,8 @@ class Model:
         ]
         number = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
         code = schema.OperatorCodeT(deprecatedBuiltinCode=min(number, 127), builtinCode=number)
+        if kind == "BROADCAST_TO":
+            code.version = 2  # LiteRT has no version 1.
         if number == schema.BuiltinOperator.CUSTOM:
             code.customCode = kind
         self.file.operatorCodes.append(code)

@@ -71,8 +71,8 @@ class Conversion:
         """The names of the tensors in branches that are not taken."""
         self.origins: dict[Tensor, str] = {}
         """For each tensor that is not a constant, a fed tensor that it depends on."""
-        self.converted = 0
-        """How many operations have been met, inlined ones included."""
+        self.inlined = 0
+        """For converters that inline subgraphs: how many operations they have brought in."""
         self._operators = operators
         self._constants = dict(graph.constants)
         self._ends = Network()
@@ -93,7 +93,6 @@ class Conversion:
         """Converts operations that are in order. A converter may call it to inline a branch and its `constants`."""
         self._constants |= constants or {}
         for operation in order:
-            self.converted += 1
             untaken = [name in self.untaken for name in (*operation.inputs, *operation.guards)]
             if all(untaken) if operation.merges else any(untaken):
                 self.untaken.update(operation.outputs)

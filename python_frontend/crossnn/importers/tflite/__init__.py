@@ -4,7 +4,7 @@ from pathlib import Path
 
 from crossnn.importers import conversion
 from crossnn.importers.source import Request
-from crossnn.importers.tflite import convolution, elementwise, reduction, shaping  # noqa: F401
+from crossnn.importers.tflite import control, convolution, elementwise, reduction, shaping  # noqa: F401
 from crossnn.importers.tflite.reader import source_graph
 from crossnn.importers.tflite.table import OPERATORS
 from crossnn.network.graph import Network

@@ -42,9 +42,12 @@ class Flattened:
         for operator in graph.operators:
             self._add_operator(operator)
         for tensor in variables:
-            self._add_variable(tensor, "", self.name(tensor))
+            self._add_variable(tensor, "", self._latest.get(tensor, ""))
         for key, tensor in self._read_first.items():
-            self._add_variable(tensor, self._initial.get(key, ""), self._assigned.get(key, self.name(tensor)))
+            following = f"{self.name(tensor)}/next" if key in self._assigned else ""
+            if following:
+                self._add(OperatorRecord("READ_VARIABLE", {}, [], [tensor]), [self._assigned[key]], [following])
+            self._add_variable(tensor, self._initial.get(key, ""), following)
         self.inputs = [self.name(tensor) for tensor in graph.inputs]
         self.outputs = [self.name(tensor) for tensor in graph.outputs]
 
@@ -66,7 +69,7 @@ class Flattened:
         self._add(record, [initial], [self._prefix + tensor.name], following)
 
     def _add_operator(self, operator: OperatorRecord) -> None:
-        if not self._depth and self._tracks_resource(operator):
+        if self._tracks_resource(operator):
             return
         inputs = [self.name(tensor) if tensor else "" for tensor in operator.inputs]
         outputs = [self.name(tensor) for tensor in operator.outputs]
@@ -80,7 +83,7 @@ class Flattened:
     def _tracks_resource(self, operator: OperatorRecord) -> bool:
         """Follows an operator on resource variables, if it is one."""
         handle = self._handles.get(operator.inputs[0]) if operator.inputs and operator.inputs[0] else None
-        if operator.kind == "VAR_HANDLE":
+        if operator.kind == "VAR_HANDLE" and not self._depth:
             self._handles[operator.outputs[0]] = (operator.options["container"], operator.options["shared_name"])
         elif operator.kind == "CALL_ONCE" and not self._prefix:
             initializer = Flattened(self._model, operator.options["init_subgraph_index"], "initializer/")

@@ -1,0 +1,114 @@
+"""Variables, sparse constants, and subgraphs: calls and branches are inlined, and loops unrolled."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from crossnn.errors import InputError
+from crossnn.importers import idioms
+from crossnn.importers.problems import STATIC_CURE
+from crossnn.importers.site import Site
+from crossnn.importers.source import in_order
+from crossnn.importers.tflite.flattening import Flattened
+from crossnn.importers.tflite.table import OPERATORS, output
+from crossnn.tensors import Tensor, TensorInfo
+
+MAX_DEPTH = 16
+MAX_UNROLLED_OPERATIONS = 50_000
+
+
+@OPERATORS.converts("VARIABLE")
+def variable(site: Site) -> Tensor:
+    declared, initial = output(site), site.optional(0)
+    if initial is None:
+        info = TensorInfo(declared.shape, declared.dtype, declared.quantization)
+        initial = idioms.full(site, info.shape, info.zero_point, info.dtype)
+    value = site.value(initial, "the variable's first value")
+    initial = Tensor(site.operation.name, TensorInfo(value.shape, value.dtype, declared.quantization), value)
+    return site.conversion.add_state(initial, site.operation.feedback) if site.operation.feedback else initial
+
+
+@OPERATORS.converts("READ_VARIABLE", "DENSIFY")
+def identity(site: Site) -> Tensor:
+    return site.input(0)
+
+
+@OPERATORS.converts("SPARSE_CONSTANT")
+def sparse_constant(site: Site) -> Tensor:
+    """Expands a tensor that is stored level by level, each level dense or as compressed rows."""
+    declared, values = output(site), site.value(0, "the stored values")
+    assert declared.sparsity
+    order, block_map, levels = declared.sparsity.traversal_order, declared.sparsity.block_map, declared.sparsity.levels
+    info = TensorInfo(declared.shape, declared.dtype)
+    # The axes are the tensor's, counted in blocks, and then those within a block.
+    block = [levels[order.index(info.rank + index)] for index in range(len(block_map))]
+    steps = [math.prod(info.shape[axis + 1 :]) for axis in (*range(info.rank), *block_map)]
+    for axis, size in zip(block_map, block, strict=True):
+        if not isinstance(size, int):
+            raise InputError("its blocks are not dense")
+        steps[axis] *= size
+
+    site.reserve(info.nbytes)
+    offsets = np.zeros(1, np.int64)
+    for axis, level in zip(order, levels, strict=True):
+        if isinstance(level, int):
+            count = offsets.size * level
+        else:
+            counts, count = np.diff(level[0].astype(np.int64)), level[1].size
+            if counts.sum() != count:
+                raise InputError("its segments do not match its indices")
+        if count > info.size:
+            raise InputError(f"it indexes more than the {info.size} elements of its shape")
+        site.reserve(count * offsets.itemsize // 2)
+        if isinstance(level, int):
+            offsets = (offsets[:, None] + np.arange(level) * steps[axis]).ravel()
+        else:
+            offsets = np.repeat(offsets, counts) + level[1].astype(np.int64) * steps[axis]
+    dense = np.zeros(info.size, info.dtype)
+    dense[offsets] = values
+    return site.constant(dense.reshape(info.shape))
+
+
+@OPERATORS.converts("CALL")
+def call(site: Site, *, subgraph: int) -> Sequence[Tensor]:
+    return _inline(site, subgraph, site.inputs)
+
+
+# The decomposition is the whole meaning; the rest lets an accelerator recognize the operator.
+@OPERATORS.converts(
+    "STABLEHLO_COMPOSITE", ignored=["name", "composite_attributes", "composite_attributes_format", "version"]
+)
+def composite(site: Site, *, decomposition_subgraph_index: int) -> Sequence[Tensor]:
+    return _inline(site, decomposition_subgraph_index, site.inputs)
+
+
+@OPERATORS.converts("IF")
+def branch(site: Site, *, then_subgraph_index: int, else_subgraph_index: int) -> Sequence[Tensor]:
+    taken = then_subgraph_index if site.scalar(0, "the condition") else else_subgraph_index
+    return _inline(site, taken, site.inputs[1:])
+
+
+@OPERATORS.converts("WHILE")
+def loop(site: Site, *, cond_subgraph_index: int, body_subgraph_index: int) -> Sequence[Tensor]:
+    carried = site.inputs
+    while carried and (condition := _inline(site, cond_subgraph_index, carried)):
+        if not site.scalar(condition[0], "the number of passes through the loop"):
+            return carried
+        carried = _inline(site, body_subgraph_index, carried)
+    return []
+
+
+def _inline(site: Site, index: int, inputs: list[Tensor]) -> list[Tensor]:
+    """The subgraph's outputs, or none if its faults have been noted."""
+    conversion, detail = site.conversion, site.operation.detail
+    if detail.depth >= MAX_DEPTH:
+        raise InputError(f"its subgraphs nest more than {MAX_DEPTH} deep")
+    conversion.inlined += 1 + len(detail.model.subgraphs[index].operators)
+    if conversion.inlined > MAX_UNROLLED_OPERATIONS:
+        raise InputError(f"it unrolls to more than {MAX_UNROLLED_OPERATIONS:,} operators", STATIC_CURE)
+    body = Flattened(detail.model, index, conversion.free_name(site.operation.name) + "/", detail.depth + 1)
+    conversion.tensors.update(zip(body.inputs, inputs, strict=True))
+    conversion.run(in_order(body.operations, body.outputs, conversion.tensors), body.constants)
+    outputs = [tensor for name in body.outputs if (tensor := conversion.tensor(name))]
+    return outputs if len(outputs) == len(body.outputs) else []
