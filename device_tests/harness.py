@@ -1,6 +1,6 @@
 """Checks many small networks on a device with one build.
 
-Each result lies between guard bytes, in memory that starts out poisoned, as does each kernel's scratch. So a kernel that
+Each result lies between guard bytes, in memory that starts out poisoned, as does each kernel's scratch. A kernel that
 writes too much, too little, or relies on what was there before, fails.
 """
 

@@ -68,9 +68,7 @@ class Recipe:
         return output
 
     def shared_library(self, name: str, objects: list[str]) -> None:
-        self._link(
-            f"../lib/lib{name}.so", objects, ["-shared", f"-Wl,-soname,lib{name}.so", "-Wl,-Bsymbolic-functions"]
-        )
+        self._link(f"../lib/lib{name}.so", objects, ["-shared", f"-Wl,-soname,lib{name}.so", "-Wl,-Bsymbolic"])
 
     def program(self, name: str, objects: list[str]) -> None:
         self._link(f"../bin/{name}", objects, ["-static"] if self._toolchain.target.libc == "musl" else [])

@@ -73,6 +73,4 @@ def _is_indifferent(node: Node) -> bool:
         return False
     if isinstance(node.layer, layers.Pooling2d):
         return node.layer.operator == "max" or node.layer.rounding == "even"
-    if isinstance(node.layer, layers.Concat):
-        return all(tensor.info.quantization == node.outputs[0].info.quantization for tensor in node.inputs)
     return isinstance(node.layer, _INDIFFERENT)

@@ -1,7 +1,5 @@
-"""NEON kernels."""
+"""NEON kernels for everything but convolutions and matrix products."""
 
-from typing import Any
+from crossnn.backends.neon.general import elementwise, movement, reductions
 
-from crossnn.backends.base import Kernel
-
-KERNELS: tuple[Kernel[Any], ...] = ()
+KERNELS = (*elementwise.KERNELS, *movement.KERNELS, *reductions.KERNELS)

@@ -1,0 +1,53 @@
+/* Moving elements of 1, 2 or 4 bytes. Strides are in bytes. */
+#ifndef CROSSNN_KERNELS_NEON_MOVEMENT_H
+#define CROSSNN_KERNELS_NEON_MOVEMENT_H
+
+#include "kernels_neon/general/blocks.h"
+
+/* The last vector overlaps the one before it, which is quicker than a tail of smaller moves. */
+KERNEL void copy_run(uint8_t *restrict to, const uint8_t *restrict from, size_t bytes) {
+    if (bytes < 16) {
+        __builtin_memcpy(to, from, bytes);
+        return;
+    }
+    _Pragma("GCC unroll 4") for (size_t at = 0; at + 16 <= bytes; at += 16) vst1q_u8(to + at, vld1q_u8(from + at));
+    if (bytes % 16) vst1q_u8(to + bytes - 16, vld1q_u8(from + bytes - 16));
+}
+
+KERNEL void fill_run(uint8_t *restrict to, const uint8_t *restrict element, size_t size, size_t bytes) {
+    const uint8x16_t value = size == 1   ? vld1q_dup_u8(element)
+                             : size == 2 ? vreinterpretq_u8_u16(vld1q_dup_u16((const uint16_t *)element))
+                                         : vreinterpretq_u8_u32(vld1q_dup_u32((const uint32_t *)element));
+    _Pragma("GCC unroll 4") for (size_t at = 0; at + 16 <= bytes; at += 16) vst1q_u8(to + at, value);
+    store_bytes(to + bytes / 16 * 16, value, (ptrdiff_t)(bytes % 16));
+}
+
+KERNEL uint8x16x2_t interleaved(uint8x16_t a, uint8x16_t b, size_t size) {
+    if (size == 1) return vzipq_u8(a, b);
+    if (size == 2) {
+        const uint16x8x2_t pair = vzipq_u16(vreinterpretq_u16_u8(a), vreinterpretq_u16_u8(b));
+        return (uint8x16x2_t){{vreinterpretq_u8_u16(pair.val[0]), vreinterpretq_u8_u16(pair.val[1])}};
+    }
+    const uint32x4x2_t pair = vzipq_u32(vreinterpretq_u32_u8(a), vreinterpretq_u32_u8(b));
+    return (uint8x16x2_t){{vreinterpretq_u8_u32(pair.val[0]), vreinterpretq_u8_u32(pair.val[1])}};
+}
+
+/* Transposes up to a square of whole vectors: `rows` rows of `columns` elements become `columns` rows of `rows`.
+ * Interleaving row i with row i + n/2, log2(n) times over, transposes n rows. */
+KERNEL void transpose_tile(uint8_t *restrict to, ptrdiff_t to_stride, const uint8_t *restrict from, ptrdiff_t stride,
+                           int rows, int columns, size_t size) {
+    const int side = 16 / (int)size;
+    uint8x16_t tile[16], next[16];
+    UNROLL_ALL for (int i = 0; i < side; i++) tile[i] = i < rows ? vld1q_u8(from + i * stride) : tile[0];
+    UNROLL_ALL for (int round = 0; round < __builtin_ctz((unsigned)side); round++) {
+        UNROLL_ALL for (int i = 0; i < side / 2; i++) {
+            const uint8x16x2_t pair = interleaved(tile[i], tile[i + side / 2], size);
+            next[2 * i] = pair.val[0];
+            next[2 * i + 1] = pair.val[1];
+        }
+        UNROLL_ALL for (int i = 0; i < side; i++) tile[i] = next[i];
+    }
+    UNROLL_ALL for (int i = 0; i < columns; i++) store_bytes(to + i * to_stride, tile[i], rows * (ptrdiff_t)size);
+}
+
+#endif
