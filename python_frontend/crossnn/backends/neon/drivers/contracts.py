@@ -16,12 +16,14 @@ from crossnn.workloads.kinds import Add, Convolution, Depthwise
 _PARAMETERS = {
     "gemm_tile": "const void *in, const void *weights, void *out, size_t tiles, size_t blocks, const void *residual",
     "depthwise_rows": "const void *const *rows, const void *weights, void *out",
+    "winograd_input": "const void *const *rows, size_t offset, void *points, size_t tiles",
+    "winograd_output": "const void *points, const void *bias, void *out, const void *residual, size_t tiles",
 }
 
 
 @dataclass(frozen=True)
 class Function:
-    """A function that a driver calls. `kind` names its type in kernels_neon: gemm_tile or depthwise_rows."""
+    """A function that a driver calls. `kind` names its type in kernels_neon, such as gemm_tile."""
 
     name: str
     declaration: str

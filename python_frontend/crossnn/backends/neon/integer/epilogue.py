@@ -1,0 +1,214 @@
+"""From 32-bit sums to stored results: scaling, zero point, clamp and residual sum, with the constants that they need.
+
+Each block of packed weights starts with a table of 16-byte entries: those that differ by channel, for each four
+channels, and then the common ones. As no constant is in the code, layers of the same shape usually share it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from crossnn.backends.neon.assembler import Pointer, Vector
+from crossnn.backends.neon.integer import scaling
+from crossnn.backends.neon.integer.instructions import HALVES, IntegerRoutine
+from crossnn.backends.neon.integer.operands import code_range
+from crossnn.tensors import Array
+from crossnn.workloads.kinds import Add, Filter
+
+_ROUNDING_FLOAT = 1.5 * 2**23
+"""Adding this to a float rounds it to a whole number, ties to even, and leaves that in the low bits."""
+
+
+def refusal(workload: Filter) -> str | None:
+    requantization = workload.requantization
+    if requantization and requantization.rounding == "away" and not scaling.single_rounding(requantization.multipliers):
+        return "a multiplier has no exact fixed-point form"
+    return None
+
+
+class Epilogue:
+    """What follows the sums of one layer. `weights` are [channels, taps], less their zero points."""
+
+    def __init__(self, workload: Filter, weights: Array, add: Add | None = None) -> None:
+        self.per_channel: dict[str, Array] = {}
+        self.common: dict[str, Array] = {}
+        self.rounding = workload.requantization and workload.requantization.rounding
+        self.sum_bits = 0
+
+        in_zero = workload.input.info.zero_point
+        bias = np.zeros(len(weights), np.int64) if workload.bias is None else np.asarray(workload.bias.value).ravel()
+        self.per_channel["bias"] = bias - in_zero * weights.sum(axis=1, dtype=np.int64)
+        if workload.requantization is None:
+            return
+        multipliers = np.broadcast_to(workload.requantization.multipliers, len(weights))
+        largest = np.abs(bias.astype(np.int64)) + np.abs(weights).sum(axis=1, dtype=np.int64) * (128 + abs(in_zero))
+        self.fits_16_bits = bool((largest * multipliers).max() < 2**15 - 2)
+        zero, (low, high) = workload.output.info.zero_point, code_range(workload.clamp)
+        self._add_scaling(multipliers)
+        # Only ties below zero round differently from NEON's shift, and a clamp at zero hides those.
+        self.negative_ties = self.rounding == "double" and low < zero
+        if zero == -128:
+            self.repeat("sign", zero, np.int8)
+        elif zero:
+            self.repeat("zero", zero, np.int16)
+        self._add_clamp("", low, high)
+        if add:
+            self._add_sum(workload, add)
+
+    def repeat(self, name: str, value: float, dtype: DTypeLike) -> None:
+        """Adds a common entry, with this value in every lane."""
+        self.common[name] = np.full(16 // np.dtype(dtype).itemsize, value, dtype).view(np.uint8)
+
+    def _add_scaling(self, multipliers: Array) -> None:
+        if self.rounding == "even":
+            self.per_channel["scale"] = multipliers.astype(np.float32).view(np.int32)
+            self.repeat("rounder", _ROUNDING_FLOAT, np.float32)
+            return
+        fixed = (scaling.double_rounding if self.rounding == "double" else scaling.single_rounding)(multipliers)
+        assert fixed
+        if fixed.left.any():
+            self.per_channel["left"] = fixed.left
+        self.per_channel |= {"fraction": fixed.fraction, "right": -fixed.right}
+        # A channel that is not shifted has no ties to mend. One that is multiplied by 0 is never negative.
+        self.shifts_all = bool(np.all((fixed.right > 0) | (fixed.fraction == 0)))
+
+    def _add_clamp(self, prefix: str, low: int, high: int) -> None:
+        if low > -128:
+            self.repeat(f"{prefix}low", low, np.int8)
+        if high < 127:
+            self.repeat(f"{prefix}high", high, np.int8)
+
+    def _add_sum(self, workload: Filter, add: Add) -> None:
+        linear = scaling.linear_sum(add)
+        assert linear
+        self.sum_bits = linear.bits
+        sides = ("own", "residual") if add.left is workload.output else ("residual", "own")
+        for side, factor in zip(sides, linear.factors, strict=True):
+            top = (factor + 2**15) >> 16
+            self.repeat(f"{side} top", top, np.int8)
+            self.repeat(f"{side} bottom", factor - (top << 16), np.int16)
+        self.repeat("offset", linear.offset, np.int32)
+        self._add_clamp("sum ", *code_range(add.clamp))
+
+    def tables(self, channels: Array) -> Array:
+        """The table of each block, as bytes, given its output channels as [blocks, a multiple of 4]."""
+        blocks = len(channels)
+        entries = np.stack([values[channels].reshape(blocks, -1, 4) for values in self.per_channel.values()], axis=2)
+        parts = [entries.astype(np.int32).reshape(blocks, -1).view(np.uint8)]
+        return np.hstack(parts + [np.tile(entry, (blocks, 1)) for entry in self.common.values()])
+
+
+@dataclass(frozen=True)
+class Octet:
+    """Up to eight results that lie side by side in the output."""
+
+    sums: Sequence[Vector]
+    offset: int
+    count: int = 8
+
+
+class Finisher:
+    """Writes an epilogue's instructions for one block. An entry of the table is loaded when it is first needed."""
+
+    def __init__(self, routine: IntegerRoutine, epilogue: Epilogue, table: Pointer, vectors: int) -> None:
+        self.routine, self.epilogue, self.table = routine, epilogue, table
+        names = [(name, n) for n in range(vectors) for name in epilogue.per_channel]
+        self.offsets = {key: 16 * at for at, key in enumerate(names + [(name, 0) for name in epilogue.common])}
+        self.table_bytes = 16 * len(self.offsets)
+        self._loaded: dict[tuple[str, int], Vector] = {}
+
+    def entry(self, name: str, vector: int = 0) -> Vector:
+        if (name, vector) not in self._loaded:
+            self._loaded[name, vector] = self.routine.load(self.table, self.offsets[name, vector])
+        return self._loaded[name, vector]
+
+    def forget(self) -> None:
+        """Frees the registers of the entries loaded so far."""
+        self._loaded.clear()
+
+    def scale(self, sums: Vector, vector: int) -> None:
+        """Multiplies, in place, the sums of the block's `vector`th four channels."""
+        routine, epilogue = self.routine, self.epilogue
+
+        def apply(operation: str, name: str, index: int = vector) -> None:
+            routine.update(operation, sums, sums, self.entry(name, index))
+
+        if epilogue.rounding == "even":
+            routine.update("to_float", sums, sums)
+            apply("multiply_float", "scale")
+            apply("add_float", "rounder", 0)
+            if not epilogue.fits_16_bits:
+                apply("saturating_subtract", "rounder", 0)
+        elif epilogue.rounding:
+            if "left" in epilogue.per_channel:
+                apply("saturating_shift", "left")
+            apply("rounded_fraction" if epilogue.rounding == "double" else "fraction", "fraction")
+            if epilogue.negative_ties:
+                signs = sums if epilogue.shifts_all else routine.compute("and", sums, self.entry("right", vector))
+                routine.update("add_sign", sums, signs)
+            apply("rounding_shift", "right")
+
+    def _to_16_bits(self, sums: Sequence[Vector]) -> Vector:
+        routine, fits = self.routine, self.epilogue.fits_16_bits
+        # The A72 takes three steps over a 128-bit uzp1.
+        if fits and not routine.armv7 and routine.pipeline != "a72":
+            return routine.interleave("uzp1", "8h", sums[0], sums[-1])
+        result = routine.vector()
+        for half, part in zip(HALVES, sums, strict=False):
+            routine.update(f"{'truncate' if fits else 'saturate16'}_{half}", result, part)
+        return result
+
+    def _clamp(self, codes: Vector, prefix: str) -> None:
+        for operation, name in (("maximum", f"{prefix}low"), ("minimum", f"{prefix}high")):
+            if name in self.epilogue.common:
+                self.routine.update(operation, codes, codes, self.entry(name))
+
+    def narrow(self, octets: Sequence[Octet]) -> Vector:
+        """The codes of one or two octets of scaled sums."""
+        routine, common = self.routine, self.epilogue.common
+        codes = routine.vector()
+        for half, octet in zip(HALVES, octets, strict=False):
+            shorts = self._to_16_bits(octet.sums)
+            if "zero" in common:
+                routine.update("saturating_add16", shorts, shorts, self.entry("zero"))
+            routine.update(f"{'saturate_unsigned' if 'sign' in common else 'saturate8'}_{half}", codes, shorts)
+        if "sign" in common:
+            routine.update("xor", codes, codes, self.entry("sign"))
+        self._clamp(codes, "")
+        return codes
+
+    def add_residual(self, codes: Vector, octets: Sequence[Octet], residual: Pointer) -> Vector:
+        """The `LinearSum`, with each factor in two parts: 16 bits whose products are 32 wide, and the byte above."""
+        routine = self.routine
+        if _adjacent(octets):
+            other = routine.load(residual, octets[0].offset)
+        else:
+            other = routine.load(residual, octets[0].offset, 8)
+            for octet in octets[1:]:
+                routine.load_high(other, residual, octet.offset)
+        result = routine.vector()
+        for half in HALVES[: len(octets)]:
+            own_wide, other_wide = (routine.compute(f"widen_{half}", side) for side in (codes, other))
+            top = routine.vector()
+            for quarter in HALVES:
+                bottom = routine.compute(f"multiply16_{quarter}", own_wide, self.entry("own bottom"))
+                routine.update(f"multiply_add16_{quarter}", bottom, other_wide, self.entry("residual bottom"))
+                routine.update(f"top_of_sum_{quarter}", top, bottom, self.entry("offset"))
+            routine.update(f"multiply_add_{half}", top, codes, self.entry("own top"))
+            routine.update(f"multiply_add_{half}", top, other, self.entry("residual top"))
+            routine.update(f"shift_saturate8_{half}", result, top, self.epilogue.sum_bits)
+        self._clamp(result, "sum ")
+        return result
+
+    def store(self, codes: Vector, octets: Sequence[Octet], out: Pointer) -> None:
+        if _adjacent(octets):
+            self.routine.store(codes, out, octets[0].offset, 8 + octets[1].count)
+            return
+        for start, octet in zip((0, 8), octets, strict=False):
+            self.routine.store(codes, out, octet.offset, octet.count, start)
+
+
+def _adjacent(octets: Sequence[Octet]) -> bool:
+    return len(octets) == 2 and octets[0].count == 8 and octets[1].offset == octets[0].offset + 8

@@ -1,0 +1,107 @@
+"""The 8-bit kernels in intrinsics, from kernels_neon/int8.h: slower than the assembly, but plain and with no limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from crossnn import arithmetic
+from crossnn.backends.c.source import structure
+from crossnn.backends.neon.drivers import (
+    DepthwiseFamily,
+    DepthwiseRows,
+    Function,
+    GemmFamily,
+    GemmTile,
+    Patch,
+    TilePlan,
+)
+from crossnn.backends.neon.drivers.convolution import pixel_bytes
+from crossnn.backends.neon.integer import operands
+from crossnn.targets import Machine
+from crossnn.tensors import Array
+from crossnn.workloads.kinds import Add, Convolution, Depthwise, Filter
+
+_HEADER = "kernels_neon/int8.h"
+_MOST_PIXELS = 4
+
+
+def _quantization(workload: Filter) -> dict[str, Any]:
+    low, high = operands.code_range(workload.clamp)
+    return {
+        "rounding": f"INT8_{workload.requantization.rounding.upper()}" if workload.requantization else "INT8_SUMS",
+        "in_zero": workload.input.info.zero_point,
+        "out_zero": workload.output.info.zero_point,
+        "low": low,
+        "high": high,
+    }
+
+
+def _pack(workload: Filter, channels: Array) -> Array:
+    """For each block of eight channels: its `int8_block`, and its weights."""
+    count = workload.output.shape[3]
+    multipliers = np.broadcast_to(workload.requantization.multipliers if workload.requantization else 0.0, count)
+    bias = np.zeros(count) if workload.bias is None else np.asarray(workload.bias.value).ravel()
+    fraction, exponent = arithmetic.fixed_point(multipliers)
+    integers = [values.astype(np.int32) for values in (bias, fraction, np.minimum(exponent, 31))]
+    parts = [values[channels] for values in (multipliers, *integers, multipliers.astype(np.float32))]
+    weights = operands.centred_weights(workload)[channels].transpose(0, 2, 1).reshape(len(channels), -1)
+    return np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in (*parts, weights)])
+
+
+class GemmTwin(GemmFamily):
+    def refusal(self, workload: Convolution, machine: Machine) -> str | None:
+        return operands.refusal(workload)
+
+    def plan(self, workload: Convolution, patch: Patch, machine: Machine) -> TilePlan:
+        pixels, channels = min(patch.strip, _MOST_PIXELS), min(workload.output.shape[3] // workload.groups, 8)
+        return TilePlan(pixels, channels, patch.runs * (patch.run + 8) * (2.5 * pixels + 2) + 40 * pixels)
+
+    def tile(self, workload: Convolution, patch: Patch, plan: TilePlan, add: Add | None, machine: Machine) -> GemmTile:
+        (outer, outer_stride), (inner, inner_stride) = ((1, 0), (1, 0), *patch.taps)[-2:]
+        body = structure(
+            "int8_gemm",
+            "layer",
+            quantization=_quantization(workload),
+            pixels=plan.pixels,
+            channels=plan.channels,
+            in_stride=patch.pixel_stride,
+            out_stride=pixel_bytes(workload.output),
+            outer=outer,
+            outer_stride=outer_stride,
+            inner=inner,
+            inner_stride=inner_stride,
+            run=patch.run,
+        )
+        body += "(void)residual;\nint8_gemm_tiles(&layer, in, weights, out, tiles, blocks);\n"
+        channels = np.pad(plan.blocks(workload), [(0, 0), (0, 8 - plan.channels)], mode="edge")
+        return GemmTile(Function.in_c("gemm_tile", "gemm_i8", body, _HEADER), _pack(workload, channels))
+
+
+class DepthwiseTwin(DepthwiseFamily):
+    def refusal(self, workload: Depthwise, machine: Machine) -> str | None:
+        return operands.refusal(workload)
+
+    def cycles(self, workload: Depthwise, machine: Machine) -> float:
+        *image, channels = workload.output.shape
+        return math.prod(image) * math.ceil(channels / 8) * (6 * math.prod(workload.window.size) + 25)
+
+    def rows(self, workload: Depthwise, machine: Machine) -> DepthwiseRows:
+        window, (*_, columns, in_channels), total = workload.window, workload.input.shape, workload.output.shape[3]
+        body = structure(
+            "int8_depthwise",
+            "layer",
+            quantization=_quantization(workload),
+            in_columns=columns,
+            in_channels=in_channels,
+            multiplier=total // in_channels,
+            out_columns=workload.output.shape[2],
+            window_rows=window.size[0],
+            window_columns=window.size[1],
+            stride=window.stride[1],
+            dilation=window.dilation[1],
+            pad_left=window.pad_before[1],
+        )
+        body += "int8_depthwise_row(&layer, rows, weights, out);\n"
+        channels = np.minimum(np.arange(total + -total % 8), total - 1).reshape(-1, 8)
+        return DepthwiseRows(Function.in_c("depthwise_rows", "depthwise_i8", body, _HEADER), _pack(workload, channels))
