@@ -1,7 +1,16 @@
-"""NEON kernels."""
+"""NEON kernels for float32 and float16 convolutions and matrix products."""
 
 from typing import Any
 
 from crossnn.backends.base import Kernel
+from crossnn.backends.neon.drivers import depthwise_kernel, gemm_kernel
+from crossnn.backends.neon.floating.depthwise import FloatDepthwise
+from crossnn.backends.neon.floating.product import FloatProduct
 
-KERNELS: tuple[Kernel[Any], ...] = ()
+# A twin in intrinsics comes after its assembly, which wins a tie.
+KERNELS: tuple[Kernel[Any], ...] = (
+    gemm_kernel("gemm_float", "float32, float16; any window and groups", FloatProduct(assembly=True)),
+    gemm_kernel("gemm_float_intrinsics", "as gemm_float", FloatProduct(assembly=False)),
+    depthwise_kernel("depthwise_float", "float32, float16; up to 8 rows of taps", FloatDepthwise(assembly=True)),
+    depthwise_kernel("depthwise_float_intrinsics", "float32, float16; any window", FloatDepthwise(assembly=False)),
+)

@@ -1,0 +1,72 @@
+/* The float product tile in intrinsics: the twin of what backends/neon/floating/product_tile.py writes in assembly.
+ * It takes the same weights and adds in the same order, so the two give the same values. */
+#ifndef CROSSNN_NEON_FLOAT_PRODUCT_H
+#define CROSSNN_NEON_FLOAT_PRODUCT_H
+
+#include "kernels_neon/float_vectors.h"
+
+enum { PRODUCT_MOST_ROWS = 14, PRODUCT_MOST_VECTORS = 8 };
+
+typedef struct {
+    size_t element_bytes, rows, columns;
+    size_t run, outer, outer_stride, inner, inner_stride; /* A pixel's terms: outer x inner runs of elements. */
+    size_t in_stride, out_stride;                         /* From pixel to pixel. */
+    int bias;
+    float_epilogue epilogue;
+} float_product;
+
+KERNEL size_t product_vectors(const float_product *p) {
+    return (p->columns * p->element_bytes + FLOAT_VECTOR_BYTES - 1) / FLOAT_VECTOR_BYTES;
+}
+
+KERNEL void product_add_term(const float_product *p, floats sums[][PRODUCT_MOST_VECTORS], const uint8_t *in,
+                             const uint8_t *weights) {
+    FLOATS_UNROLLED
+    for (size_t row = 0; row < p->rows; row++) {
+        const floats pixel = floats_broadcast(p->element_bytes, in + row * p->in_stride);
+        FLOATS_UNROLLED
+        for (size_t v = 0; v < product_vectors(p); v++)
+            sums[row][v] = floats_multiply_add(p->element_bytes, sums[row][v],
+                                               floats_load(weights + v * FLOAT_VECTOR_BYTES), pixel);
+    }
+}
+
+/* `offset` is the tile's place in `out` and in `residual`. */
+KERNEL void float_product_tile(const float_product *p, const uint8_t *in, const uint8_t *weights, uint8_t *out,
+                               const uint8_t *residual, size_t offset) {
+    const size_t vectors = product_vectors(p), row_bytes = vectors * FLOAT_VECTOR_BYTES;
+    floats sums[PRODUCT_MOST_ROWS][PRODUCT_MOST_VECTORS];
+    FLOATS_UNROLLED
+    for (size_t row = 0; row < p->rows; row++) {
+        FLOATS_UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            sums[row][v] = p->bias ? floats_load(weights + v * FLOAT_VECTOR_BYTES) : vdupq_n_f32(0);
+    }
+    weights += p->bias * row_bytes;
+
+    for (size_t run = 0; run < p->outer * p->inner; run++) {
+        const uint8_t *first = in + run / p->inner * p->outer_stride + run % p->inner * p->inner_stride;
+        for (size_t k = 0; k < p->run; k++, weights += row_bytes)
+            product_add_term(p, sums, first + k * p->element_bytes, weights);
+    }
+
+    FLOATS_UNROLLED
+    for (size_t row = 0; row < p->rows; row++) {
+        FLOATS_UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            floats_write(p->element_bytes, &p->epilogue, sums[row][v], out, residual,
+                         offset + row * p->out_stride + v * FLOAT_VECTOR_BYTES,
+                         p->columns * p->element_bytes - v * FLOAT_VECTOR_BYTES);
+    }
+}
+
+KERNEL void float_product_tiles(const float_product *p, const uint8_t *in, const uint8_t *weights, uint8_t *out,
+                                size_t tiles, size_t blocks, const uint8_t *residual) {
+    const size_t block_bytes = (p->bias + p->outer * p->inner * p->run) * product_vectors(p) * FLOAT_VECTOR_BYTES;
+    for (size_t block = 0; block < blocks; block++)
+        for (size_t pixel = 0; pixel < tiles * p->rows; pixel += p->rows)
+            float_product_tile(p, in + pixel * p->in_stride, weights + block * block_bytes, out, residual,
+                               pixel * p->out_stride + block * p->columns * p->element_bytes);
+}
+
+#endif
