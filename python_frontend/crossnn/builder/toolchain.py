@@ -1,11 +1,13 @@
-"""Compilers: zig from pip, Debian's cross GCC, or one that the user names."""
+"""Compilers: zig from pip, Debian's cross GCC, Android's NDK, or one that the user names."""
 
 import importlib.util
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from crossnn.builder import bionic
 from crossnn.errors import InputError, ToolError
 from crossnn.resources import cache_folder
 from crossnn.targets import Machine, Target
@@ -17,6 +19,9 @@ _TRIPLE_STARTS = {"aarch64": ("aarch64", "arm64"), "armv7": ("arm-", "armv7", "t
 
 # Not CPATH, LIBRARY_PATH or CFLAGS, through which the host's headers and archives would reach a cross build.
 _INHERITED_VARIABLES = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH")
+
+# Android 15 may have pages of 16 KB, and refuses libraries that were laid out for smaller ones.
+_ANDROID_LINK_FLAGS = ("-Wl,-z,max-page-size=16384,-z,now,-z,relro,-z,noexecstack", "-Wl,--no-undefined")
 
 
 def portable_cpu_flags(target: Target, machine: Machine | None) -> list[str]:
@@ -52,7 +57,8 @@ class Toolchain:
         return [*self.cc, *portable_cpu_flags(self.target, machine)]
 
     def link_command(self, objects: list[str], output: str, flags: list[str]) -> list[str]:
-        return [*self.compile_command(None), "-o", output, *objects, *flags]
+        android = _ANDROID_LINK_FLAGS if self.target.libc == "bionic" else ()
+        return [*self.compile_command(None), "-o", output, *objects, *flags, *android]
 
     def environment(self, scratch: Path) -> dict[str, str]:
         return {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ} | {"LC_ALL": "C"}
@@ -81,6 +87,27 @@ class Zig(Toolchain):
         return super().environment(scratch) | caches
 
 
+@dataclass(frozen=True)
+class ZigForAndroid(Toolchain):
+    """zig has no C library for Android, so its plain Clang and LLD work against stubs."""
+
+    linker: tuple[str, ...]
+    stubs: Path
+
+    def link_command(self, objects: list[str], output: str, flags: list[str]) -> list[str]:
+        is_64_bit = self.target.arch == "aarch64"
+        words = [
+            word
+            for flag in (*flags, *_ANDROID_LINK_FLAGS)
+            for word in (flag.split(",")[1:] if flag.startswith("-Wl,") else [flag])
+        ]
+        if "-shared" not in flags:
+            loader = "/system/bin/linker64" if is_64_bit else "/system/bin/linker"
+            words += ["-pie", f"--dynamic-linker={loader}", str(self.stubs / "start.o")]
+        words += ["--fix-cortex-a53-843419"] if is_64_bit else [str(self.stubs / "arithmetic.o")]
+        return [*self.linker, "--hash-style=both", "-o", output, *objects, f"-L{self.stubs}", *words, "-lc"]
+
+
 def zig_folder() -> Path:
     if not (spec := importlib.util.find_spec("ziglang")) or not spec.origin:
         raise ToolError("The zig compiler is not installed.", "Install crossnn again with pip, or use --toolchain gcc.")
@@ -90,7 +117,39 @@ def zig_folder() -> Path:
 def _zig(target: Target) -> Toolchain:
     zig = str(zig_folder() / "zig")
     description = f"zig {run_tool([zig, 'version']).strip()}"
-    return Zig(target, description, (zig, "cc", "-target", target.zig_triple), (zig, "ar"))
+    if target.libc != "bionic":
+        return Zig(target, description, (zig, "cc", "-target", target.zig_triple), (zig, "ar"))
+    # These keep the compiler from calling helpers that only the NDK's runtime library has.
+    plain = ("-meabi", "gnu", "-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
+    cc = (
+        *(zig, "clang", f"--target={target.zig_triple}", "-Qunused-arguments"),
+        *(plain if target.arch == "armv7" else ("-mno-outline-atomics",)),
+        *("-nostdinc", "-isystem", str(zig_folder() / "lib/include")),
+    )
+    linker = (zig, "ld.lld")
+    stubs = bionic.sysroot(target.arch, [*cc, *portable_cpu_flags(target, None)], linker)
+    return ZigForAndroid(target, description, (*cc, "-isystem", str(stubs / "include")), (zig, "ar"), linker, stubs)
+
+
+def _ndk_folder() -> Path | None:
+    """The one that the environment names, or else the newest in the Android SDK."""
+    for variable in ("ANDROID_NDK_HOME", "ANDROID_NDK_ROOT"):
+        if os.environ.get(variable):
+            return Path(os.environ[variable])
+    sdk = os.environ.get("ANDROID_HOME") or os.environ.get("ANDROID_SDK_ROOT")
+    installed = Path(sdk).glob("ndk/*/toolchains") if sdk else ()
+    return max(
+        (path.parent for path in installed),
+        key=lambda folder: [int(number) for number in re.findall(r"\d+", folder.name)],
+        default=None,
+    )
+
+
+def _ndk(target: Target, folder: Path) -> Toolchain:
+    if not (clang := next(folder.absolute().glob("toolchains/llvm/prebuilt/linux-*/bin/clang"), None)):
+        raise ToolError(f"{folder} holds no NDK for Linux.", "Correct ANDROID_NDK_HOME, or use --toolchain zig.")
+    cc = (str(clang), f"--target={target.zig_triple}")
+    return Toolchain(target, run_tool([*cc, "--version"]).partition("\n")[0], cc, (str(clang.with_name("llvm-ar")),))
 
 
 def _debian_gcc(target: Target) -> str:
@@ -114,11 +173,13 @@ def _given(target: Target, words: list[str], sysroot: str | None) -> Toolchain:
     return Toolchain(target, run_tool([*cc, "--version"]).partition("\n")[0], cc, ar)
 
 
-def find_toolchain(target: Target, choice: str = "zig", sysroot: str | None = None) -> Toolchain:
-    if choice == "zig":
+def find_toolchain(target: Target, choice: str = "auto", sysroot: str | None = None) -> Toolchain:
+    """`auto` is the NDK for Android, where there is one, and otherwise zig."""
+    if choice in ("auto", "zig"):
         if sysroot:
             raise InputError("zig brings its own C library, and takes no sysroot.", "Name a compiler with --toolchain.")
-        return _zig(target)
+        ndk = _ndk_folder() if choice == "auto" and target.libc == "bionic" else None
+        return _ndk(target, ndk) if ndk else _zig(target)
     if choice == "gcc":
         return _given(target, [_debian_gcc(target)], sysroot)
     return _given(target, shlex.split(os.environ.get("CC", "") if choice == "env" else choice), sysroot)

@@ -1,0 +1,85 @@
+/* The part of Android's libc.so that crossnn uses, at API level 24, for builds without the NDK.
+ * Each line that starts with `extern` also becomes a symbol of the stub that programs are linked against. */
+#ifndef CROSSNN_BIONIC_LIBC_H
+#define CROSSNN_BIONIC_LIBC_H
+
+#include <stdarg.h>
+#include <stddef.h>
+
+typedef struct FILE FILE;
+typedef struct cpu_set cpu_set_t;
+typedef long pthread_t;
+typedef __PTRDIFF_TYPE__ ssize_t;
+struct timespec {
+    long tv_sec, tv_nsec;
+};
+
+#define CLOCK_MONOTONIC 1
+#define O_RDONLY 0
+#define O_CLOEXEC 02000000
+#define STDERR_FILENO 2
+
+#ifdef __LP64__
+typedef unsigned mode_t;
+#define SYS_futex 98
+#define SYS_sched_setaffinity 122
+#define SYS_sched_getaffinity 123
+#else
+typedef unsigned short mode_t;
+#define SYS_futex 240
+#define SYS_sched_setaffinity 241
+#define SYS_sched_getaffinity 242
+#endif
+
+extern FILE *stdout;
+extern FILE *stderr;
+extern FILE *fopen(const char *path, const char *mode);
+extern int fclose(FILE *file);
+extern int fflush(FILE *file);
+extern size_t fread(void *data, size_t size, size_t count, FILE *file);
+extern size_t fwrite(const void *data, size_t size, size_t count, FILE *file);
+extern int fputc(int character, FILE *file);
+extern int fputs(const char *text, FILE *file);
+extern int fprintf(FILE *file, const char *format, ...);
+extern int dprintf(int file, const char *format, ...);
+extern int snprintf(char *text, size_t bytes, const char *format, ...);
+extern int vsnprintf(char *text, size_t bytes, const char *format, va_list arguments);
+extern void perror(const char *prefix);
+extern int remove(const char *path);
+extern int rename(const char *from, const char *to);
+
+extern void *malloc(size_t bytes);
+extern void *calloc(size_t count, size_t size);
+extern void free(void *memory);
+extern _Noreturn void exit(int status);
+extern char *getenv(const char *name);
+extern long strtol(const char *text, char **end, int base);
+extern unsigned long strtoul(const char *text, char **end, int base);
+
+extern void *memchr(const void *data, int byte, size_t bytes);
+extern int memcmp(const void *a, const void *b, size_t bytes);
+extern void *memcpy(void *to, const void *from, size_t bytes);
+extern void *memmove(void *to, const void *from, size_t bytes);
+extern void *memset(void *data, int byte, size_t bytes);
+extern char *strchr(const char *text, int character);
+extern int strcmp(const char *a, const char *b);
+extern size_t strlen(const char *text);
+extern int strncmp(const char *a, const char *b, size_t bytes);
+extern char *strstr(const char *text, const char *part);
+
+extern int open(const char *path, int flags, ...);
+extern ssize_t read(int file, void *data, size_t bytes);
+extern int close(int file);
+extern int mkdir(const char *path, mode_t mode);
+extern mode_t umask(mode_t mask);
+extern int getpid(void);
+extern unsigned long getauxval(unsigned long type);
+extern long syscall(long number, ...);
+extern int clock_gettime(int clock, struct timespec *time);
+extern int sched_setaffinity(int pid, size_t bytes, const cpu_set_t *cpus);
+extern int pthread_create(pthread_t *thread, const void *attributes, void *(*function)(void *), void *argument);
+extern int pthread_join(pthread_t thread, void **result);
+
+extern _Noreturn void __libc_init(void *stack, void (*unused)(void), int (*main)(int, char **), const void *arrays);
+
+#endif
