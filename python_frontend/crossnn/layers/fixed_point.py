@@ -95,3 +95,15 @@ def _short(x: Array) -> Array:
 def sigmoid_table() -> Array:
     """sigmoid(i / 24) in Q0.16, which the int16 sigmoid and tanh interpolate."""
     return np.minimum(round_away(65536 / (1 + np.exp(-np.arange(256) / 24))), 65535).astype(np.int64)
+
+
+def inverse_sqrt(x: Array) -> tuple[Array, Array]:
+    """(q, e) of 1 / sqrt(x) for whole x below 2**31, by five Newton steps in Q3.28. 0 counts as 1."""
+    pairs = (29 - bit_length(np.maximum(x, 1))) >> 1  # Shifting by twice this brings x into [2**27, 2**29).
+    half = rounding_shift(x << np.maximum(2 * pairs, 0) >> np.maximum(-2 * pairs, 0) >> 1, 1)
+    estimate = np.full_like(x, 2**28)
+    for _ in range(5):
+        cube = shift_left(multiply(multiply(estimate, estimate), estimate), 6)
+        estimate = shift_left(multiply(3 * 2**27, estimate) - multiply(half, cube), 3)
+    q, e = multiply(estimate, round(math.sqrt(0.5) * 2**31)), pairs - 11
+    return np.where(x <= 1, ONE, q << np.maximum(e, 0)), np.where(x <= 1, 0, np.minimum(e, 0))
