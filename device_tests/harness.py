@@ -119,7 +119,8 @@ def guarded_build(device, network, backends=(), kernel=None, **options):
                 name = f"guard {len(guards)}, around {tensor.name} of {step.kernel},"
                 guards[name] = Tensor(name, TensorInfo([tensor.info.nbytes + 2 * GUARD_BYTES], "uint8"))
                 anchors.append(_anchor(View(tensor, guards[name], GUARD_BYTES)))
-    ins, outs = program.inputs | guards, program.outputs | guards
+    # The guards are filled first, since an input may be a view of a guarded tensor.
+    ins, outs = guards | program.inputs, program.outputs | guards
     placed = plan(steps + anchors, ins.values(), outs.values(), program.states)
     program = replace(program, inputs=ins, outputs=outs, variants=[replace(variant, plan=placed)])
     return build_program(network, options, program), guards

@@ -12,6 +12,7 @@ typedef struct {
     size_t run, outer, outer_stride, inner, inner_stride; /* A pixel's terms: outer x inner runs of elements. */
     size_t in_stride, out_stride;                         /* From pixel to pixel. */
     int bias;
+    size_t half_terms; /* If not 0, sums move to float32 totals after this many terms, and after each run. */
     float_epilogue epilogue;
 } float_product;
 
@@ -31,30 +32,48 @@ KERNEL void product_add_term(const float_product *p, floats sums[][PRODUCT_MOST_
     }
 }
 
+KERNEL void product_add_to_totals(const float_product *p, floats sums[][PRODUCT_MOST_VECTORS],
+                                  float32x4x2_t totals[][PRODUCT_MOST_VECTORS]) {
+    FLOATS_UNROLLED
+    for (size_t row = 0; row < p->rows; row++) {
+        FLOATS_UNROLLED
+        for (size_t v = 0; v < product_vectors(p); v++) {
+            totals[row][v] = halves_add_widened(totals[row][v], sums[row][v]);
+            sums[row][v] = vdupq_n_f32(0);
+        }
+    }
+}
+
 /* `offset` is the tile's place in `out` and in `residual`. */
 KERNEL void float_product_tile(const float_product *p, const uint8_t *in, const uint8_t *weights, uint8_t *out,
                                const uint8_t *residual, size_t offset) {
     const size_t vectors = product_vectors(p), row_bytes = vectors * FLOAT_VECTOR_BYTES;
     floats sums[PRODUCT_MOST_ROWS][PRODUCT_MOST_VECTORS];
+    float32x4x2_t totals[PRODUCT_MOST_ROWS][PRODUCT_MOST_VECTORS];
     FLOATS_UNROLLED
     for (size_t row = 0; row < p->rows; row++) {
         FLOATS_UNROLLED
-        for (size_t v = 0; v < vectors; v++)
+        for (size_t v = 0; v < vectors; v++) {
             sums[row][v] = p->bias ? floats_load(weights + v * FLOAT_VECTOR_BYTES) : vdupq_n_f32(0);
+            totals[row][v] = (float32x4x2_t){{vdupq_n_f32(0), vdupq_n_f32(0)}};
+        }
     }
     weights += p->bias * row_bytes;
 
     for (size_t run = 0; run < p->outer * p->inner; run++) {
         const uint8_t *first = in + run / p->inner * p->outer_stride + run % p->inner * p->inner_stride;
-        for (size_t k = 0; k < p->run; k++, weights += row_bytes)
+        for (size_t k = 0; k < p->run; k++, weights += row_bytes) {
             product_add_term(p, sums, first + k * p->element_bytes, weights);
+            if (p->half_terms && (k + 1 == p->run || (k && k % p->half_terms == 0)))
+                product_add_to_totals(p, sums, totals);
+        }
     }
 
     FLOATS_UNROLLED
     for (size_t row = 0; row < p->rows; row++) {
         FLOATS_UNROLLED
         for (size_t v = 0; v < vectors; v++)
-            floats_write(p->element_bytes, &p->epilogue, sums[row][v], out, residual,
+            floats_write(p->element_bytes, &p->epilogue, p->half_terms ? halves_of(totals[row][v]) : sums[row][v], out, residual,
                          offset + row * p->out_stride + v * FLOAT_VECTOR_BYTES,
                          p->columns * p->element_bytes - v * FLOAT_VECTOR_BYTES);
     }

@@ -57,6 +57,20 @@ KERNEL floats floats_multiply_add(size_t element_bytes, floats sum, floats a, fl
 #endif
 }
 
+#ifdef AS_F16
+KERNEL float32x4x2_t halves_add_widened(float32x4x2_t total, floats halves) {
+    return (float32x4x2_t){{vaddq_f32(total.val[0], vcvt_f32_f16(vget_low_f16(AS_F16(halves)))),
+                            vaddq_f32(total.val[1], vcvt_high_f32_f16(AS_F16(halves)))}};
+}
+
+KERNEL floats halves_of(float32x4x2_t wide) {
+    return vreinterpretq_f32_f16(vcvt_high_f16_f32(vcvt_f16_f32(wide.val[0]), wide.val[1]));
+}
+#else
+#define halves_add_widened(total, halves) (__builtin_trap(), (total))
+#define halves_of(wide) (__builtin_trap(), (wide).val[0])
+#endif
+
 /* An infinite bound costs nothing. */
 KERNEL floats floats_clamp(size_t element_bytes, floats x, float low, float high) {
     const floats lows = floats_of(element_bytes, low), highs = floats_of(element_bytes, high);

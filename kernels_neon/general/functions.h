@@ -48,7 +48,7 @@ KERNEL float32x4_t vector_expm1(float32x4_t x) {
     return multiply_add(vsubq_f32(scale, vdupq_n_f32(1)), scale, fraction);
 }
 
-/* a / b to within two units of the last place, for b from 1 on. */
+/* a / b to within two units of the last place, for a positive, normal b. */
 KERNEL float32x4_t quick_divide(float32x4_t a, float32x4_t b) {
 #ifdef __aarch64__
     return vdivq_f32(a, b);
@@ -99,7 +99,7 @@ KERNEL float32x4_t vector_log(float32x4_t x) {
 KERNEL float32x4_t vector_log1p(float32x4_t x) {
     const float32x4_t one = vdupq_n_f32(1), sum = vaddq_f32(one, x), lost = vsubq_f32(x, vsubq_f32(sum, one));
     const float32x4_t plain = vector_log(sum);
-    return vbslq_f32(vcaltq_f32(x, one), multiply_add(plain, lost, vrecpeq_f32(sum)), plain);
+    return vbslq_f32(vcaltq_f32(x, one), vaddq_f32(plain, quick_divide(lost, sum)), plain);
 }
 
 #endif

@@ -1,6 +1,7 @@
 """Finds neighbours that are better as one step: a convolution with its `Add`, and depthwise with pointwise ones."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from crossnn.backends.base import Context, Kernel
@@ -17,6 +18,13 @@ _FEWEST_FUSED_ROWS = 24
 """Each thread computes again the rows that it shares with the next, which is too large a part of fewer."""
 
 Chooser = Callable[[Workload, Context], Kernel[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddingKernel(Kernel[Convolution]):
+    """A kernel with a driver of its own, which can also store the sum of its result and another tensor."""
+
+    emit_with_add: Callable[[Convolution, Add, Context], Step]
 
 
 def _chain(workloads: Sequence[Workload], context: Context) -> list[Workload]:
@@ -74,4 +82,8 @@ def fused_step(workloads: Sequence[Workload], choose: Chooser, context: Context)
     if isinstance(first, Convolution) and isinstance(kernel := choose(first, context), GemmKernel):
         add = _absorbed(kernel, first, chain[1:])
         return convolution_step(kernel.name, kernel.family, first, add, context.machine) if add else None
+    match chain[:2]:
+        case [Convolution() as first, Add() as add] if add.left is not add.right:
+            if isinstance(kernel := choose(first, context), AddingKernel):
+                return kernel.emit_with_add(first, add, context)
     return None

@@ -230,7 +230,8 @@ class FloatDepthwise(DepthwiseFamily):
     def rows(self, workload: Depthwise, machine: Machine) -> DepthwiseRows:
         assert workload.weights.value is not None
         channels, lanes = workload.output.shape[3], VECTOR_BYTES // workload.output.dtype.itemsize
-        parameters = np.vstack([bias_values(workload), workload.weights.value.reshape(-1, channels)])
+        bias = bias_values(workload.bias, channels, workload.weights)
+        parameters = np.vstack([bias, workload.weights.value.reshape(-1, channels)])
         padded = np.pad(parameters, ((0, 0), (0, -channels % lanes)))
         packed = np.ascontiguousarray(padded.reshape(len(padded), -1, lanes).swapaxes(0, 1)).view(np.uint8)
         if not self.assembly:

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from crossnn.backends.neon.drivers import Function, GemmFamily, GemmTile, Patch, TilePlan
+from crossnn.backends.neon.drivers import GemmFamily, GemmTile, Patch, TilePlan
 from crossnn.backends.neon.floating.costs import block_cycles, ramp_cycles, vector_registers
-from crossnn.backends.neon.floating.product_tile import ProductTile, is_unrolled, plan_registers
+from crossnn.backends.neon.floating.product_tile import ProductTile, additions_to_totals, is_unrolled, plan_registers
 from crossnn.backends.neon.floating.vectors import VECTOR_BYTES, Epilogue, bias_values, filter_refusal, vectors_in
 from crossnn.targets import Machine
-from crossnn.tensors import Array
+from crossnn.tensors import Array, Tensor
 from crossnn.workloads.kinds import Add, Convolution
 
 _MOST_VECTORS = 8
@@ -21,13 +21,15 @@ _MOST_ROWS = 14
 def _tile_cycles(
     machine: Machine, itemsize: int, rows: int, vectors: int, patch: Patch, extra_operations: int
 ) -> float | None:
-    registers = plan_registers(machine, itemsize, rows, vectors)
+    moves = additions_to_totals(itemsize, patch)
+    registers = plan_registers(machine, itemsize, rows, vectors, moves > 0)
     if registers is None:
         return None
     terms, sums = patch.runs * patch.run, rows * vectors
     chunks = patch.runs * vectors_in(patch.run * itemsize * registers.rows_per_input)
     loads = terms * vectors + chunks * math.ceil(rows / registers.rows_per_input)
-    ramps = 1 if is_unrolled(rows, vectors, terms) else patch.runs
+    ramps = 1 if is_unrolled(itemsize, rows, vectors, patch) else patch.runs
+    extra_operations += 5 * moves + 4 * bool(moves)
     multiplying = block_cycles(machine, terms * sums, loads, 0, chain=terms)
     return multiplying + block_cycles(machine, extra_operations * sums, vectors, sums) + ramps * ramp_cycles(machine)
 
@@ -56,6 +58,15 @@ def pack_blocks(matrix: Array, blocks: Array) -> Array:
     return packed.reshape(*packed.shape[:-2], -1).view(np.uint8)
 
 
+@lru_cache(maxsize=8)  # The time steps of a recurrent layer share their weights.
+def _packed(weights: Tensor, bias: Tensor | None, groups: int, block: int) -> Array:
+    assert weights.value is not None
+    channels = weights.shape[0]
+    matrix = np.column_stack([bias_values(bias, channels, weights), weights.value.reshape(channels, -1)])
+    packed = pack_blocks(matrix.reshape(groups, channels // groups, -1), block_channels(channels // groups, block))
+    return packed.reshape(-1, packed.shape[-1])
+
+
 @dataclass(frozen=True)
 class FloatProduct(GemmFamily):
     assembly: bool
@@ -70,12 +81,8 @@ class FloatProduct(GemmFamily):
         channels = workload.output.shape[3] // workload.groups
         return best_tile(machine, workload.output.dtype.itemsize, patch, channels, 1 + Epilogue.of(workload).operations)
 
-    def function(self, tile: ProductTile, machine: Machine) -> Function:
-        return tile.in_assembly(machine) if self.assembly else tile.in_intrinsics()
-
     def tile(self, workload: Convolution, patch: Patch, plan: TilePlan, add: Add | None, machine: Machine) -> GemmTile:
         itemsize, channels = workload.output.dtype.itemsize, workload.output.shape[3]
         tile = ProductTile(itemsize, plan.pixels, plan.channels, patch, channels * itemsize, Epilogue.of(workload, add))
-        assert workload.weights.value is not None
-        matrix = np.column_stack([bias_values(workload), workload.weights.value.reshape(channels, -1)])
-        return GemmTile(self.function(tile, machine), pack_blocks(matrix, plan.blocks(workload)))
+        function = tile.in_assembly(machine) if self.assembly else tile.in_intrinsics()
+        return GemmTile(function, _packed(workload.weights, workload.bias, workload.groups, plan.channels))

@@ -2,9 +2,11 @@
 
 A tile is `rows` pixels by `columns` output channels. A block's weights are a row of biases, if any, and then a row for
 each term of the sum, all padded to whole vectors. Inputs and weights are read up to 64 bytes past their end.
-kernels_neon/float_product.h has the twin in intrinsics.
+A long float16 sum would stall or overflow, so it is moved to a float32 total after each run of the patch and every
+`_HALF_TERMS` terms. kernels_neon/float_product.h has the twin in intrinsics.
 """
 
+import itertools
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -27,6 +29,8 @@ from crossnn.targets import Machine
 _UNROLLED_MULTIPLIES = 720
 """A tile with more than this loops over its terms, to spare the instruction cache."""
 _LOOP_TERMS = 8
+_HALF_TERMS = 240
+"""Most loops' periods divide it."""
 _WEIGHT_LEAD = 10
 """How many multiplies ahead of their first use weights are loaded."""
 _LONGEST_WEIGHT_RING = 4
@@ -46,11 +50,11 @@ class Registers:
 
 
 @lru_cache(maxsize=4096)
-def plan_registers(machine: Machine, itemsize: int, rows: int, vectors: int) -> Registers | None:
+def plan_registers(machine: Machine, itemsize: int, rows: int, vectors: int, totals: bool) -> Registers | None:
     """None if the tile does not fit."""
     split = splits_loads(machine)
     rows_per_input = 2 if split and rows > 1 else 1
-    spare = vector_registers(machine) - rows * vectors
+    spare = vector_registers(machine) - rows * vectors - totals * (2 * rows * vectors + 1)
     live, terms = -(-rows // rows_per_input), VECTOR_BYTES // rows_per_input // itemsize
     # Without renaming, the next inputs need a register of their own, and weights need time to arrive.
     input_rings = range(live + 1, 2 * live + 1) if split else [live]
@@ -61,11 +65,19 @@ def plan_registers(machine: Machine, itemsize: int, rows: int, vectors: int) -> 
             turn = math.lcm(terms * inputs // math.gcd(inputs, live), weights // math.gcd(weights, vectors))
             plans.append(Registers(rows_per_input, inputs, weights, turn * -(-_LOOP_TERMS // turn)))
     usable = [p for p in plans if p.period < 2 * _LOOP_TERMS and p.inputs <= vector_registers(machine) // 2]
+    usable = [plan for plan in usable if not totals or _HALF_TERMS % plan.period == 0]
     return min(usable, key=lambda plan: (plan.period, -plan.inputs, -plan.weights), default=None)
 
 
-def is_unrolled(rows: int, vectors: int, terms: int) -> bool:
-    return (rows + 1) * vectors * terms <= _UNROLLED_MULTIPLIES
+def additions_to_totals(itemsize: int, patch: Patch) -> int:
+    """How often a sum is moved to its float32 total: 0 if it needs none."""
+    is_long = itemsize == 2 and patch.runs * patch.run > 256
+    return patch.runs * math.ceil(patch.run / _HALF_TERMS) if is_long else 0
+
+
+def is_unrolled(itemsize: int, rows: int, vectors: int, patch: Patch) -> bool:
+    multiplies = (rows + 1) * vectors * patch.runs * patch.run
+    return multiplies <= _UNROLLED_MULTIPLIES and not additions_to_totals(itemsize, patch)
 
 
 @dataclass(frozen=True)
@@ -76,7 +88,7 @@ class ProductTile:
     patch: Patch
     output_stride: int
     """In bytes, from one pixel to the next."""
-    epilogue: Epilogue = Epilogue()
+    epilogue: Epilogue
     bias: bool = True
     """Only a patch of a single run can go without."""
 
@@ -87,6 +99,10 @@ class ProductTile:
     @property
     def terms(self) -> int:
         return self.patch.runs * self.patch.run
+
+    @property
+    def has_totals(self) -> bool:
+        return additions_to_totals(self.itemsize, self.patch) > 0
 
     @property
     def block_bytes(self) -> int:
@@ -112,6 +128,7 @@ class ProductTile:
             in_stride=self.patch.pixel_stride,
             out_stride=self.output_stride,
             bias=int(self.bias),
+            half_terms=_HALF_TERMS * self.has_totals,
             epilogue=self.epilogue.c_fields(),
         )
         body += "float_product_tiles(&tile, in, weights, out, tiles, blocks, residual);"
@@ -145,7 +162,7 @@ class _TileWriter:
     """Multiplies go term by term, vector by vector, pixel by pixel. Each load goes where its register falls free."""
 
     def __init__(self, routine: FloatRoutine, tile: ProductTile, machine: Machine, weights: Pointer) -> None:
-        registers = plan_registers(machine, tile.itemsize, tile.rows, tile.vectors)
+        registers = plan_registers(machine, tile.itemsize, tile.rows, tile.vectors, tile.has_totals)
         assert registers is not None
         self.routine, self.tile, self.registers, self.weights = routine, tile, registers, weights
         self.input_ring = [routine.lane_vector() for _ in range(registers.inputs)]
@@ -153,8 +170,9 @@ class _TileWriter:
         self.inputs_live = -(-tile.rows // registers.rows_per_input)
         self.accumulators: dict[tuple[int, int], Vector] = {}
         """By pixel and vector of channels."""
+        self.totals: dict[tuple[int, int], tuple[Vector, Vector]] = {}
 
-        self.unrolled = is_unrolled(tile.rows, tile.vectors, tile.terms)
+        self.unrolled = is_unrolled(tile.itemsize, tile.rows, tile.vectors, tile.patch)
         self.loops = () if self.unrolled else tile.patch.taps
         runs = [0]
         for count, stride in tile.patch.taps if self.unrolled else ():
@@ -164,12 +182,14 @@ class _TileWriter:
         self.chunks = [(run + at * tile.itemsize, min(lanes, tile.patch.run - at)) for run in runs for at in starts]
         """The offset of each load from a pixel, and the terms in it."""
         self.terms = [(chunk, lane) for chunk, (_, count) in enumerate(self.chunks) for lane in range(count)]
-        if self.loops and (routine.armv7 or tile.itemsize == 2):
+        if tile.has_totals or (self.loops and (routine.armv7 or tile.itemsize == 2)):
             for vector in self.input_ring:  # Claims low registers, which the sums would otherwise take first.
                 routine.cleared(vector)
 
     def sums(self, input: Pointer) -> list[Result]:
         tile, routine = self.tile, self.routine
+        for place in itertools.product(range(tile.rows), range(tile.vectors)) if tile.has_totals else ():
+            self.totals[place] = routine.filled(0), routine.filled(0)
         if self.loops:
             self._start_from_biases()
         with ExitStack() as stack:
@@ -178,6 +198,9 @@ class _TileWriter:
                 within = math.prod(inner for inner, _ in self.loops[depth + 1 :])
                 stack.enter_context(routine.repeat(count, {input: stride, self.weights: within * run_bytes}))
             self._add_terms(input)
+            self._add_to_totals(going_on=bool(self.loops))
+        for place, total in self.totals.items():
+            routine.narrow(*total, into=self.accumulators[place])
         size = tile.columns * tile.itemsize
         return [
             Result(self.accumulators[row, vector], row * tile.output_stride + at, min(VECTOR_BYTES, size - at))
@@ -202,18 +225,35 @@ class _TileWriter:
         self._multiply(input, 0)
         if not tile.patch.taps:
             self._prefetch_next_tile(input)
-        passes = 0 if self.unrolled else (len(self.terms) - 1) // period
         done = 1
-        if passes > 1:
-            steps = {input: period * tile.itemsize, self.weights: period * tile.vectors * VECTOR_BYTES}
-            with self.routine.repeat(passes, steps):
-                for term in range(period):
-                    self._multiply(input, 1 + term, looping=True)
-                    for row in range(term, tile.rows, period):
-                        self.routine.prefetch(input, row * tile.patch.pixel_stride + _INPUT_PREFETCH)
+        if tile.has_totals and (stretches := (len(self.terms) - 1) // _HALF_TERMS):
+            with self.routine.repeat(stretches, self._steps(input, _HALF_TERMS)):
+                self._loop(input, done, _HALF_TERMS // period)
+                self._add_to_totals(going_on=True)
+            done += stretches * _HALF_TERMS
+        if not self.unrolled and (passes := (len(self.terms) - done) // period) > 1:
+            self._loop(input, done, passes)
             done += passes * period
         for term in range(done, len(self.terms)):
             self._multiply(input, term)
+
+    def _steps(self, input: Pointer, terms: int) -> dict[Pointer, int]:
+        return {input: terms * self.tile.itemsize, self.weights: terms * self.tile.vectors * VECTOR_BYTES}
+
+    def _loop(self, input: Pointer, first: int, passes: int) -> None:
+        tile, period = self.tile, self.registers.period
+        with self.routine.repeat(passes, self._steps(input, period)):
+            for term in range(period):
+                self._multiply(input, first + term, looping=True)
+                for row in range(term, tile.rows, period):
+                    ahead = first * tile.itemsize + _INPUT_PREFETCH
+                    self.routine.prefetch(input, row * tile.patch.pixel_stride + ahead)
+
+    def _add_to_totals(self, going_on: bool) -> None:
+        for place, total in self.totals.items():
+            self.routine.add_widened(self.accumulators[place], *total)
+            if going_on:
+                self.routine.cleared(self.accumulators[place])
 
     def _weights_due(self, multiply: int) -> int:
         """How many vectors of weights have been loaded when this multiply starts."""

@@ -15,6 +15,7 @@ from crossnn.workloads.kinds import Add, Clamp, Filter, MatMul
 
 VECTOR_BYTES = 16
 LINE_BYTES = 64
+UNCLAMPED = Clamp()
 
 _ARMV7_MNEMONICS = {"fmla": "vmla", "fmls": "vmls", "fmul": "vmul", "fadd": "vadd", "fsub": "vsub"}
 _ARMV7_MNEMONICS |= {"fmax": "vmax", "fmin": "vmin"}
@@ -31,9 +32,8 @@ def filter_refusal(workload: Filter, machine: Machine) -> str | None:
     return type_refusal(workload.input, machine) or (None if constant else "the weights are not constant")
 
 
-def bias_values(workload: Filter) -> Array:
-    given = workload.bias and workload.bias.value
-    return np.zeros(workload.output.shape[3], workload.output.dtype) if given is None else given.ravel()
+def bias_values(bias: Tensor | None, channels: int, like: Tensor) -> Array:
+    return np.zeros(channels, like.dtype) if bias is None or bias.value is None else bias.value.ravel()
 
 
 def vectors_in(size: int) -> int:
@@ -45,13 +45,13 @@ def vectors_in(size: int) -> int:
 class Epilogue:
     """What happens to a sum on its way out: a clamp, then perhaps a residual is added and it is clamped again."""
 
-    clamp: Clamp = Clamp()
+    clamp: Clamp = UNCLAMPED
     residual: bool = False
-    final_clamp: Clamp = Clamp()
+    final_clamp: Clamp = UNCLAMPED
 
     @classmethod
     def of(cls, workload: Filter | MatMul, add: Add | None = None) -> "Epilogue":
-        return cls(workload.clamp, add is not None, add.clamp if add else Clamp())
+        return cls(workload.clamp, add is not None, add.clamp if add else UNCLAMPED)
 
     @property
     def bounds(self) -> list[float]:
@@ -142,6 +142,15 @@ class FloatRoutine(Routine):
         """One vector from memory, in `count` registers."""
         first, moves = self.load(pointer, offset), self.moves_are_cheaper
         return [first, *(self.duplicate(first) if moves else self.load(pointer, offset) for _ in range(count - 1))]
+
+    def add_widened(self, halves: Vector, low: Vector, high: Vector) -> None:
+        """Adds eight float16 values, which it destroys, to two vectors of float32."""
+        first = self.vector()
+        self.emit(f"fcvtl {first}.4s, {halves}.4h", f"fcvtl2 {halves}.4s, {halves}.8h")
+        self.emit(f"fadd {low}.4s, {low}.4s, {first}.4s", f"fadd {high}.4s, {high}.4s, {halves}.4s")
+
+    def narrow(self, low: Vector, high: Vector, into: Vector) -> None:
+        self.emit(f"fcvtn {into}.4h, {low}.4s", f"fcvtn2 {into}.8h, {high}.4s")
 
     def _bits(self, value: float) -> int:
         with np.errstate(over="ignore"):

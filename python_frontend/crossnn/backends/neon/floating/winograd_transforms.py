@@ -1,0 +1,198 @@
+"""Winograd's transforms for 3x3 filters (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks").
+
+Each function does a run of tiles that lie side by side, for all channels. kernels_neon/winograd_transforms.h has the
+twins in intrinsics, which ARMv7 uses, as a tile does not fit its registers.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from crossnn.backends.c.source import structure
+from crossnn.backends.neon.assembler import Vector
+from crossnn.backends.neon.drivers import Function
+from crossnn.backends.neon.floating.vectors import VECTOR_BYTES, Epilogue, FloatRoutine, Result, vectors_in
+from crossnn.targets import Machine
+
+Recipe = tuple[tuple[str, str, float, str], ...]
+"""Steps of (result, a, factor, b): result = a + factor * b. Unless the factor is 1 or -1, that overwrites a.
+The inputs are x0, x1, ... and the outputs y0, y1, ..."""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Along one axis: output = after(before(input) * (filter_matrix @ filter))."""
+
+    size: int
+    """Outputs along each side of a tile."""
+    before: Recipe
+    """Only its last two steps use the first and the last input."""
+    after: Recipe
+    filter_matrix: tuple[tuple[float, float, float], ...]
+
+    @property
+    def span(self) -> int:
+        """Inputs along each side of a tile, and points."""
+        return self.size + 2
+
+
+SMALL = Scheme(
+    size=2,
+    before=(("y1", "x1", 1, "x2"), ("y2", "x2", -1, "x1"), ("y0", "x0", -1, "x2"), ("y3", "x3", -1, "x1")),
+    after=(("sum", "x1", 1, "x2"), ("gap", "x1", -1, "x2"), ("y0", "x0", 1, "sum"), ("y1", "x3", 1, "gap")),
+    filter_matrix=((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1)),
+)
+
+# At the points 0, 1, -1, 2, -2 and infinity. Two rows are scaled against the paper's, so that no step needs a copy.
+LARGE = Scheme(
+    size=4,
+    before=(
+        *(("even", "x4", -1, "x2"), ("odd", "x3", -1, "x1"), ("high", "x4", -4, "x2"), ("low", "x3", -4, "x1")),
+        *(("first", "x2", -0.25, "even"), ("last", "x1", 5, "odd"), ("y3", "even", 2, "odd")),
+        *(("y1", "high", 1, "low"), ("y2", "high", -1, "low"), ("y4", "odd", -0.25, "y3")),
+        *(("y0", "x0", -1, "first"), ("y5", "x5", -1, "last")),
+    ),
+    after=(
+        *(("sum", "x1", 1, "x2"), ("gap", "x1", -1, "x2"), ("far_sum", "x3", 1, "x4"), ("far_gap", "x3", -1, "x4")),
+        *(("first", "x0", 1, "sum"), ("last", "x5", 1, "gap"), ("y1", "gap", 2, "far_gap")),
+        *(("y2", "sum", 4, "far_sum"), ("y0", "first", 1, "far_sum"), ("y3", "last", 8, "far_gap")),
+    ),
+    filter_matrix=(
+        *((1, 0, 0), (-1 / 6, -1 / 6, -1 / 6), (-1 / 6, 1 / 6, -1 / 6)),
+        *((1 / 24, 1 / 12, 1 / 6), (-1 / 6, 1 / 3, -2 / 3), (0, 0, 1)),
+    ),
+)
+
+
+class _Cook:
+    """Follows recipes. The factors wait in the lanes of one register."""
+
+    def __init__(self, routine: FloatRoutine, recipe: Recipe) -> None:
+        self.routine = routine
+        self.factors = sorted({abs(factor) for _, _, factor, _ in recipe} - {1})
+        self.lanes = routine.lanes(self.factors)
+
+    def follow(self, recipe: Recipe, given: Mapping[str, Vector]) -> dict[str, Vector]:
+        values, operate = dict(given), self.routine.operate
+        for result, a, factor, b in recipe:
+            if abs(factor) == 1:
+                values[result] = operate("fadd" if factor > 0 else "fsub", values[a], values[b])
+            else:
+                mnemonic, lane = "fmla" if factor > 0 else "fmls", self.factors.index(abs(factor))
+                values[result] = operate(mnemonic, values[b], self.lanes, values.pop(a), lane)
+        return values
+
+    def transform(self, recipe: Recipe, inputs: Sequence[Vector]) -> list[Vector]:
+        values = self.follow(recipe, {f"x{at}": vector for at, vector in enumerate(inputs)})
+        return [values[name] for name in sorted(values) if name[0] == "y"]
+
+
+@dataclass(frozen=True)
+class Points:
+    """How transformed tiles lie in scratch: as [point][tile][channel], with channels padded to whole vectors."""
+
+    scheme: Scheme
+    itemsize: int
+    channels: int
+    point_stride: int
+
+    @property
+    def tile_stride(self) -> int:
+        return vectors_in(self.channels * self.itemsize) * VECTOR_BYTES
+
+    def offset(self, row: int, column: int) -> int:
+        return (row * self.scheme.span + column) * self.point_stride
+
+    def c_fields(self) -> dict[str, int]:
+        sizes = {"size": self.scheme.size, "element_bytes": self.itemsize, "point_stride": self.point_stride}
+        return sizes | {"channel_bytes": self.channels * self.itemsize, "tile_stride": self.tile_stride}
+
+
+@dataclass(frozen=True)
+class InputTransform:
+    """`offset` leads from each of `rows` to the first tile's first column, which may lie outside the image."""
+
+    points: Points
+    columns: range
+    """Those of a tile that lie inside the image."""
+
+    def in_intrinsics(self) -> Function:
+        body = structure("winograd_points", "layout", **self.points.c_fields())
+        body += f"winograd_inputs(&layout, {self.columns.start}, {self.columns.stop}, rows, offset, points, tiles);"
+        return Function.in_c("winograd_input", "winograd_input", body, "kernels_neon/winograd_transforms.h")
+
+    def in_assembly(self, machine: Machine) -> Function:
+        layout, scheme = self.points, self.points.scheme
+        routine = FloatRoutine(machine, 4, layout.itemsize)
+        rows, points = routine.pointers_from(routine.arguments[0], scheme.span), routine.pointer(routine.arguments[2])
+        routine.emit(*(f"add {row.register}, {row.register}, {routine.arguments[1]}" for row in rows))
+        cook, pixel_bytes, last = _Cook(routine, scheme.before), layout.channels * layout.itemsize, scheme.span - 1
+
+        def down(column: int) -> list[Vector]:
+            if column not in self.columns:
+                return [routine.filled(0) for _ in rows]
+            return cook.transform(scheme.before, [routine.load(row, column * pixel_bytes) for row in rows])
+
+        steps = dict.fromkeys([*rows, points], VECTOR_BYTES)
+        with routine.loop(routine.arguments[3]):
+            with routine.repeat(vectors_in(pixel_bytes), steps):
+                # A whole tile would not fit the registers, so the outer columns wait until the inner ones are done.
+                inner, across = {f"x{column}": down(column) for column in range(1, last)}, []
+                for row in range(scheme.span):
+                    across.append(cook.follow(scheme.before[:-2], {name: made[row] for name, made in inner.items()}))
+                    for column in range(1, last):
+                        routine.store(across[row][f"y{column}"], points, layout.offset(row, column))
+                for column, step in zip((0, last), scheme.before[-2:], strict=True):
+                    for row, vector in enumerate(down(column)):
+                        finished = cook.follow((step,), across[row] | {f"x{column}": vector})
+                        routine.store(finished[f"y{column}"], points, layout.offset(row, column))
+            for pointer in rows:
+                pointer.advance(scheme.size * pixel_bytes)
+            points.advance(layout.tile_stride)
+        return Function.in_assembly("winograd_input", routine.finish("winograd_input"))
+
+
+@dataclass(frozen=True)
+class OutputTransform:
+    points: Points
+    rows: int
+    """Of a tile, inside the image."""
+    columns: int
+    pixel_stride: int
+    row_stride: int
+    epilogue: Epilogue
+
+    def in_intrinsics(self) -> Function:
+        body = structure("winograd_points", "layout", **self.points.c_fields())
+        strides = {"pixel_stride": self.pixel_stride, "row_stride": self.row_stride}
+        body += structure(
+            "winograd_target", "to", rows=self.rows, columns=self.columns, **strides, epilogue=self.epilogue.c_fields()
+        )
+        body += "winograd_outputs(&layout, &to, points, bias, out, residual, tiles);"
+        return Function.in_c("winograd_output", "winograd_output", body, "kernels_neon/winograd_transforms.h")
+
+    def in_assembly(self, machine: Machine) -> Function:
+        layout, scheme = self.points, self.points.scheme
+        routine = FloatRoutine(machine, 5, layout.itemsize)
+        points, bias, *targets = map(routine.pointer, routine.arguments[: 3 + self.epilogue.residual])
+        cook = _Cook(routine, scheme.after)
+
+        def down(column: int) -> list[Vector]:
+            sums = [routine.load(points, layout.offset(row, column)) for row in range(scheme.span)]
+            if column == 1:  # This point counts once in every output.
+                sums[1] = routine.operate("fadd", sums[1], routine.load(bias))
+            return cook.transform(scheme.after, sums)
+
+        whole, rest = divmod(layout.channels * layout.itemsize, VECTOR_BYTES)
+        with routine.loop(routine.arguments[4]):
+            for size in routine.over_channels(whole, rest, dict.fromkeys([points, bias, *targets], VECTOR_BYTES)):
+                columns = [down(column) for column in range(scheme.span)]
+                routine.keep_bounds(self.epilogue)
+                for row in range(self.rows):
+                    pixels = cook.transform(scheme.after, [made[row] for made in columns])[: self.columns]
+                    start = row * self.row_stride
+                    results = [Result(pixel, start + x * self.pixel_stride, size) for x, pixel in enumerate(pixels)]
+                    routine.write(results, self.epilogue, *targets)
+            points.advance(layout.tile_stride)
+            for target in targets:
+                target.advance(scheme.size * self.pixel_stride)
+        return Function.in_assembly("winograd_output", routine.finish("winograd_output"))
