@@ -11,14 +11,15 @@ from crossnn.tensors import Array, Tensor, TensorInfo
 BASE_BYTES = 256 * 2**20
 BYTES_PER_MODEL_BYTE = 16  # 4-bit weights grow eightfold as floats, and may then be rearranged once.
 MAX_FOLDED_MACS = 2**30
+MAX_REPEATS = 20_000
 
 
 class Folder:
-    """Counts the bytes of all the constants that an import makes, and refuses to make too many."""
+    """Counts the bytes of the constants that an import makes, and the steps that it unrolls, and refuses too many."""
 
     def __init__(self, model_bytes: int) -> None:
         self._limit = BASE_BYTES + BYTES_PER_MODEL_BYTE * model_bytes
-        self._used = 0
+        self._used = self._repeats = 0
         self._results: dict[Hashable, list[Array]] = {}
 
     def reserve(self, nbytes: int) -> None:
@@ -29,6 +30,16 @@ class Folder:
                 "Check the model for absurd dimensions, or store large constants in it instead of computing them.",
             )
         self._used += max(nbytes, 0)
+
+    def repeat(self, count: int) -> range:
+        """The range for a loop that adds layers, and whose length the model chooses freely."""
+        self._repeats += max(count, 0)
+        if self._repeats > MAX_REPEATS:
+            raise InputError(
+                f"the model unrolls to more than {MAX_REPEATS:,} time steps and parts",
+                "Bind a shorter sequence with --shape.",
+            )
+        return range(count)
 
     def fold(self, layer: Layer, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> list[Array] | None:
         """The layer's results, or None if they have to wait until the network runs."""

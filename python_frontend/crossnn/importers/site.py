@@ -79,6 +79,10 @@ class Site:
         """To be called before making an array whose size the model chooses freely."""
         self.conversion.folder.reserve(nbytes)
 
+    def repeat(self, count: int) -> range:
+        """The range for a loop that adds layers, and whose length the model chooses freely."""
+        return self.conversion.folder.repeat(count)
+
     def add(
         self, layer: Layer, *inputs: Tensor, dtype: DTypeLike | None = None, quantization: Quantization | None = None
     ) -> Tensor:

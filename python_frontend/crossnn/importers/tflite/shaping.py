@@ -1,9 +1,9 @@
-"""Operators that make, reshape, slice, pad or rearrange tensors."""
+"""Operators that make, reshape, slice, pad, join, split or rearrange tensors."""
 
 from crossnn import arithmetic, layers
-from crossnn.importers import idioms
+from crossnn.importers import idioms, parts
 from crossnn.importers.site import Site
-from crossnn.importers.tflite.table import OPERATORS, output
+from crossnn.importers.tflite.table import OPERATORS, emit, output, then_fused
 from crossnn.tensors import Shape, Tensor
 
 
@@ -111,3 +111,28 @@ def shape(site: Site) -> Tensor:
 @OPERATORS.converts("RANK")
 def rank(site: Site) -> Tensor:
     return site.constant(site.input(0).info.rank, "int32")
+
+
+@OPERATORS.converts("CONCATENATION")
+def concatenation(site: Site, *, axis: int = 0, fused_activation_function: int = 0) -> Tensor:
+    return then_fused(site, emit(site, layers.Concat(axis), *site.inputs), fused_activation_function)
+
+
+@OPERATORS.converts("PACK", ignored=["values_count"])
+def pack(site: Site, *, axis: int = 0) -> Tensor:
+    return emit(site, layers.Stack(axis), *site.inputs)
+
+
+@OPERATORS.converts("UNPACK", ignored=["num"])
+def unpack(site: Site, *, axis: int = 0) -> list[Tensor]:
+    return parts.unstack(site, site.input(0), axis)
+
+
+@OPERATORS.converts("SPLIT")
+def split(site: Site, *, num_splits: int) -> list[Tensor]:
+    return parts.split_evenly(site, site.input(1), site.integer(0, "the axis"), num_splits)
+
+
+@OPERATORS.converts("SPLIT_V", ignored=["num_splits"])
+def split_by_sizes(site: Site) -> list[Tensor]:
+    return parts.split(site, site.input(0), site.integer(2, "the axis"), site.integers(1, "the size of each part"))

@@ -1,0 +1,80 @@
+"""ONNX models, from opset 7 on."""
+
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from crossnn.errors import InputError
+from crossnn.importers import conversion, formats
+from crossnn.importers.onnx import (  # noqa: F401 - Importing a family of operators registers it.
+    codes,
+    contrib,
+    control,
+    convolution,
+    elementwise,
+    indexing,
+    integer_products,
+    movement,
+    normalization,
+    pooling,
+    products,
+    qoperators,
+    recurrent,
+    reduction,
+    resize,
+    sequences,
+)
+from crossnn.importers.onnx import qdq, values
+from crossnn.importers.onnx.scopes import Model, Scope
+from crossnn.importers.onnx.table import OPERATORS
+from crossnn.importers.source import Declared, Request, SourceGraph
+from crossnn.network.graph import Network
+
+OLDEST_OPSET = 7
+
+
+def read(path: Path, request: Request) -> Network:
+    try:
+        proto = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError as error:
+        raise formats.damaged(path, "it does not parse as an ONNX model") from error
+    return convert(proto, request, path)
+
+
+def convert(proto: onnx.ModelProto, request: Request, path: Path | None = None) -> Network:
+    """`path` is the model's file, if it has one: external data lies beside it."""
+    title = str(path or "The model")
+    if not proto.HasField("graph") or not proto.opset_import:
+        raise formats.damaged(title, "it has no graph or names no opset")
+    scope = Scope.of(Model(proto, title, path and path.parent))
+    if scope.opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+        raise InputError(
+            f"{title} uses ONNX opset {scope.opsets['']}; crossnn reads opset {OLDEST_OPSET} and later.",
+            "Upgrade it with onnx.version_converter.convert_version(model, 13).",
+        )
+    constants = scope.constants(proto.graph)
+    graph = SourceGraph(
+        title=title,
+        size=scope.model.stored_bytes(path),
+        operations=qdq.grouped(scope.operations(proto.graph.node), scope.names(proto.graph.output), request.shapes),
+        inputs=[name for name in scope.names(proto.graph.input) if name not in constants],
+        outputs=scope.names(proto.graph.output),
+        declare=lambda name: _declared(proto, name),
+        constants=constants,
+    )
+    return conversion.convert(graph, OPERATORS, request)
+
+
+def _declared(proto: onnx.ModelProto, name: str) -> Declared:
+    for value in proto.graph.input:
+        if value.name == name:
+            return values.declared(value)
+    # Where the graph is cut, only the type is binding: the shape may follow from that of an input now left out.
+    try:
+        graph = onnx.shape_inference.infer_shapes(proto).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        graph = proto.graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.output, *graph.value_info)}
+    types |= {stored.name: stored.data_type for stored in graph.initializer}
+    return Declared(None, values.numpy_type(types.get(name) or onnx.TensorProto.FLOAT))

@@ -1,0 +1,108 @@
+"""Branches and functions, which dissolve at import, and the operators that cannot."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper
+
+from crossnn.errors import InputError
+from crossnn.importers.onnx import qdq, scopes
+from crossnn.importers.onnx.scopes import Scope
+from crossnn.importers.onnx.table import OPERATORS, all_inputs, opset, scope_of
+from crossnn.importers.problems import CUT_CURE, STATIC_CURE
+from crossnn.importers.site import Site, unsupported
+from crossnn.importers.source import in_order
+from crossnn.tensors import Tensor
+
+# ONNX itself defines these in terms of other operators.
+_DEFINED_BY_FUNCTIONS = (
+    *("Attention", "BlackmanWindow", "CenterCropPad", "GeGLU", "HammingWindow", "HannWindow"),
+    *("MeanVarianceNormalization", "RotaryEmbedding", "Shrink", "SwiGLU", "Swish"),
+)
+
+OPERATORS.refuses("Loop", "Scan", "SequenceMap", cause="loops are unsupported", cure=STATIC_CURE)
+OPERATORS.refuses(
+    *("Compress", "NonMaxSuppression", "NonZero", "Unique"),
+    cause="the shape of its result depends on the data",
+    cure=f"{STATIC_CURE}\n{CUT_CURE}",
+)
+OPERATORS.refuses(
+    *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    cause="random results are unsupported",
+    cure="Make the random numbers an input of the model.",
+)
+
+
+@OPERATORS.converts("If")
+def branch(site: Site, *, then_branch: GraphProto, else_branch: GraphProto) -> list[Tensor | None]:
+    graph, outer = then_branch if site.scalar(0, "the condition") else else_branch, scope_of(site)
+    own = {name: site.conversion.free_name(outer.model.text(name)) for name in scopes.defined_names(graph) if name}
+    scope = outer.inner(len(graph.node), renamed=outer.renamed.new_child(own))
+    return _inlined(site, scope, graph.node, scope.names(graph.output), scope.constants(graph))
+
+
+@OPERATORS.converts(scopes.FUNCTION_CALL)
+def model_function(site: Site) -> list[Tensor | None]:
+    node = site.operation.detail.node
+    function = scope_of(site).model.functions[node.domain, node.op_type, node.overload]
+    return _called(site, function, function.attribute_proto)
+
+
+def standard_function(site: Site) -> list[Tensor | None]:
+    if not defs.has(site.kind, opset(site)):
+        raise unsupported(f"this operator in opset {opset(site)}")
+    schema, node = defs.get_schema(site.kind, opset(site)), site.operation.detail.node
+    # A definition holds from its own opset until the operator changes, so any of this schema's will do.
+    if schema.has_context_dependent_function:
+        types = [_serialized_type(tensor) for tensor in all_inputs(site)]
+        version = min(schema.context_dependent_function_opset_versions)
+        body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+    else:
+        body = schema.get_function_with_opset_version(min(schema.function_opset_versions))
+    if not body:
+        raise unsupported("this use of the operator")
+    defaults = [attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.type]
+    return _called(site, FunctionProto.FromString(body), defaults)
+
+
+for _kind in filter(defs.has, _DEFINED_BY_FUNCTIONS):
+    # The attributes are not ignored: the function's body reads them from the node.
+    OPERATORS.converts(_kind, ignored=defs.get_schema(_kind).attributes)(standard_function)
+
+
+def _serialized_type(tensor: Tensor | None) -> bytes:
+    if tensor is None:
+        return onnx.TypeProto().SerializeToString()
+    element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    return helper.make_tensor_type_proto(element, tensor.shape).SerializeToString()
+
+
+def _called(site: Site, function: FunctionProto, defaults: Iterable[AttributeProto]) -> list[Tensor | None]:
+    outer, node = scope_of(site), site.operation.detail.node
+    own = {name for inner in function.node for name in inner.output if name}
+    renamed = {name: site.conversion.free_name(f"{site.operation.name}/{name}") for name in own}
+    renamed |= dict.fromkeys(function.input, "") | dict(zip(function.input, map(outer.name, node.input), strict=False))
+    scope = outer.inner(
+        len(function.node),
+        opsets={**outer.opsets, **scopes.opset_versions(function.opset_import)},
+        renamed=ChainMap(renamed),
+        arguments={attribute.name: attribute for attribute in (*defaults, *node.attribute)},
+    )
+    outputs = [scope.name(name) if wanted else "" for name, wanted in zip(function.output, node.output, strict=False)]
+    return _inlined(site, scope, function.node, outputs, {})
+
+
+def _inlined(
+    site: Site,
+    scope: Scope,
+    nodes: Iterable[NodeProto],
+    outputs: Sequence[str],
+    constants: Mapping[str, Callable[[], Tensor]],
+) -> list[Tensor | None]:
+    conversion = site.conversion
+    operations = qdq.grouped(scope.operations(nodes), outputs)
+    conversion.run(in_order(operations, outputs, conversion.tensors), constants)
+    if any(conversion.tensor(name) is None for name in outputs if name):
+        raise InputError("a node inside it cannot be imported")
+    return [conversion.tensor(name) if name else None for name in outputs]

@@ -1,0 +1,110 @@
+"""Products with int32 results, which dynamically quantized models use.
+
+There the input's zero point is known only when the model runs. Since sum((x - z) * w) = sum(x * w) - z * sum(w), the
+product itself is still one of raw codes and constant 8-bit weights, which is what the fast kernels take.
+"""
+
+import math
+
+import numpy as np
+
+from crossnn.importers.idioms import cast, relabel, reshape
+from crossnn.importers.onnx import windows
+from crossnn.importers.algebra import along, binary, matmul, padded
+from crossnn.importers.onnx.codes import dynamic_codes
+from crossnn.importers.onnx.table import OPERATORS, apply
+from crossnn.importers.onnx.windows import Numbers
+from crossnn.importers.site import Site
+from crossnn.layers.windows import slide
+from crossnn.tensors import Array, Quantization, Tensor
+
+
+def _centred(site: Site, codes: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
+    """codes - zero point, which needs 16 bits."""
+    wide = cast(site, codes, np.int16)
+    if zero_point is None:
+        return wide
+    zero_point = zero_point if zero_point.info.rank > 1 else along(site, zero_point, axis, codes.info.rank)
+    return binary(site, "subtract", wide, cast(site, zero_point, np.int16))
+
+
+def _stored_zero_points(weights: Tensor, zero_point: Tensor | None) -> Array | None:
+    """The list of the weights' zero points, if both are constants."""
+    zero_points = zero_point.value if zero_point else np.zeros(1)
+    if weights.value is None or zero_points is None or zero_points.ndim > 1:
+        return None
+    return zero_points.astype(np.int32).ravel()
+
+
+def _with_zero_points(site: Site, weights: Tensor, zero_points: Array, axis: int) -> Tensor:
+    return relabel(site, weights, Quantization(np.ones(len(zero_points)), zero_points, axis))
+
+
+def _corrected(site: Site, sums: Tensor, zero_point: Tensor, weight_sums: Array) -> Tensor:
+    excess = binary(site, "multiply", cast(site, zero_point, np.int32), site.constant(weight_sums, np.int32))
+    return binary(site, "subtract", sums, excess)
+
+
+@OPERATORS.converts("MatMulInteger")
+def integer_matmul(site: Site) -> Tensor:
+    return _matmul_sums(site, site.input(0), site.input(1), site.optional(2), site.optional(3))
+
+
+def _matmul_sums(site: Site, x: Tensor, weights: Tensor, x_zero: Tensor | None, weight_zero: Tensor | None) -> Tensor:
+    zero_points = _stored_zero_points(weights, weight_zero)
+    if zero_points is None or weights.info.rank != 2:
+        return matmul(site, _centred(site, x, x_zero, -2), _centred(site, weights, weight_zero, -1))
+    sums = matmul(site, x, _with_zero_points(site, weights, zero_points, 1))
+    if x_zero is None:
+        return sums
+    weight_sums = site.value(weights, "the weights").sum(0, dtype=np.int32) - weights.shape[0] * zero_points
+    return _corrected(site, sums, x_zero if x_zero.info.rank > 1 else along(site, x_zero, -2, x.info.rank), weight_sums)
+
+
+@OPERATORS.converts("ConvInteger")
+def integer_convolution(
+    site: Site,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = None,
+    group: int = 1,
+    kernel_shape: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Tensor:
+    x, weights, x_zero, weight_zero = site.input(0), site.input(1), site.optional(2), site.optional(3)
+    zero_points = _stored_zero_points(weights, weight_zero)
+    if zero_points is None:
+        operands = _centred(site, x, x_zero, 1), _centred(site, weights, weight_zero, 0)
+        return apply(site, "Conv", *operands, **site.operation.attributes)
+    labelled = _with_zero_points(site, weights, zero_points, 0)
+    if x_zero is None:
+        return apply(site, "Conv", x, labelled, **site.operation.attributes)
+    # The correction is the same at every position only if the padding is made of zero points too.
+    axes, geometry = windows.spatial_rank(x), windows.geometry(x, auto_pad, pads, strides, dilations)
+    image, taps = (windows.per_axis(each.shape[2:], axes) for each in (x, weights))
+    padding = slide(image, taps, geometry["stride"], geometry["dilation"], geometry["padding"]).padding
+    x = padded(site, x, [(0, 0), (0, 0), *padding[-axes:]], x_zero)
+    sums = apply(site, "Conv", x, labelled, dilations=dilations, group=group, kernel_shape=kernel_shape, strides=strides)
+    filters = site.value(weights, "the weights").reshape(weights.shape[0], math.prod(weights.shape[1:]))
+    weight_sums = filters.sum(1, dtype=np.int32) - filters.shape[1] * zero_points
+    return _corrected(site, sums, reshape(site, x_zero, ()), weight_sums.reshape(-1, *[1] * axes))
+
+
+@OPERATORS.converts("com.microsoft.MatMulIntegerToFloat")
+def integer_matmul_to_float(site: Site) -> Tensor:
+    sums = _matmul_sums(site, site.input(0), site.input(1), site.optional(4), site.optional(5))
+    return _real_sums(site, sums, site.input(2), site.input(3), site.optional(6))
+
+
+@OPERATORS.converts("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_matmul(site: Site) -> Tensor:
+    x, scale, zero_point = dynamic_codes(site, site.input(0))
+    sums = _matmul_sums(site, x, site.input(1), zero_point, site.optional(3))
+    return _real_sums(site, sums, scale, site.input(2), site.optional(4))
+
+
+def _real_sums(site: Site, sums: Tensor, x_scale: Tensor, weight_scale: Tensor, bias: Tensor | None) -> Tensor:
+    real = binary(site, "multiply", cast(site, sums, np.float32), cast(site, binary(site, "multiply", x_scale, weight_scale), np.float32))
+    real = cast(site, real, x_scale.dtype)
+    return binary(site, "add", real, bias) if bias else real

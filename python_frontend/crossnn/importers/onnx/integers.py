@@ -1,0 +1,147 @@
+"""Running a float operator between dequantization and quantization as an integer layer.
+
+The operator's ordinary converter is given labelled codes in place of floats. That is right if it does nothing but move
+them around one layer that computes, which then gets the output's quantization. Anything else goes through floats.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from crossnn import layers, progress
+from crossnn.errors import InputError
+from crossnn.importers.idioms import cast
+from crossnn.importers.algebra import along, binary
+from crossnn.importers.onnx.codes import Coded, Coding, quantized
+from crossnn.importers.onnx.table import MOVEMENTS, Inner
+from crossnn.importers.site import Site
+from crossnn.tensors import Array, Quantization, Tensor
+
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_OF_ALL_INPUTS = (*PRODUCTS, "Add", "Concat", "Div", "Max", "Min", "Mul", "Sub")
+_OF_FIRST_INPUT = (
+    *MOVEMENTS,
+    *("Abs", "AveragePool", "Clip", "Elu", "Erf", "Exp", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid"),
+    *("HardSwish", "LeakyRelu", "LogSoftmax", "Mish", "Neg", "Pad", "ReduceMax", "ReduceMean", "ReduceMin"),
+    *("ReduceSum", "Relu", "Resize", "Sigmoid", "Softmax", "Softplus", "Sqrt", "Tanh"),
+)
+KINDS = (*_OF_ALL_INPUTS, *_OF_FIRST_INPUT)
+
+_PRODUCT_LAYERS = (
+    *(layers.Convolution2d, layers.Convolution3d, layers.DepthwiseConvolution2d, layers.TransposeConvolution2d),
+    *(layers.FullyConnected, layers.BatchMatMul),
+)
+
+Operand = Coded | Tensor | None
+
+
+def run(
+    site: Site,
+    kind: str,
+    operands: Sequence[Operand],
+    attributes: Mapping[str, Any],
+    coding: Coding | None,
+    output: int = 0,
+) -> Tensor:
+    """An output of the operator on the operands' real values: as codes, or in float32 if there is no `coding`."""
+    if kind in KINDS:
+        try:
+            return _on_integers(site, kind, operands, attributes, coding, output)
+        except InputError as error:
+            reason = error.cause
+    reals = [_real(site, operand) for operand in operands]
+    result = Inner(site, kind, reals, attributes).result(output)
+    if kind in PRODUCTS:
+        progress.notice(f"The quantized {kind} {site.operation.name!r} runs in float: {reason.rstrip('.')}.")
+    return quantized(site, result, coding) if coding else result
+
+
+def _real(site: Site, operand: Operand) -> Tensor | None:
+    if isinstance(operand, Coded):
+        return operand.real(site)
+    return cast(site, operand, np.float32) if operand and operand.info.is_float else operand
+
+
+def _on_integers(
+    site: Site, kind: str, operands: Sequence[Operand], attributes: Mapping[str, Any], coding: Coding | None, output: int
+) -> Tensor:
+    count = len(operands) if kind in _OF_ALL_INPUTS else 1
+    inputs = [_labelled(site, operand) for operand in operands[:count]]
+    inputs += [_real(site, operand) for operand in operands[count:]]
+    integer_site = _IntegerSite(site, kind, inputs, attributes, coding)
+    if kind == "Concat":
+        inputs = [x and integer_site.requantized(x) for x in inputs]
+        integer_site = _IntegerSite(site, kind, inputs, attributes, coding)
+    return integer_site.requantized(integer_site.result(output))
+
+
+def _labelled(site: Site, operand: Operand) -> Tensor | None:
+    if not isinstance(operand, Coded):
+        return operand
+    if (labelled := operand.labelled(site)) is None:
+        raise InputError("its scales are not constants for whole tensors or channels")
+    return labelled
+
+
+class _IntegerSite(Inner):
+    def __init__(
+        self,
+        outer: Site,
+        kind: str,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, Any],
+        coding: Coding | None,
+    ) -> None:
+        super().__init__(outer, kind, inputs, attributes)
+        self._dtype, self._quantization = coding and coding.dtype, coding and coding.quantization()
+        if coding and not self._quantization:
+            raise InputError("its output's scale is not one constant")
+        self._has_computed = False
+
+    def add_many(
+        self,
+        layer: layers.Layer,
+        *inputs: Tensor,
+        dtypes: Sequence[DTypeLike | None] | None = None,
+        quantizations: Sequence[Quantization | None] | None = None,
+    ) -> tuple[Tensor, ...]:
+        if not hasattr(layer, "rounding") or not any(x.info.quantization for x in inputs):
+            return self.outer.add_many(layer, *inputs, dtypes=dtypes, quantizations=quantizations)
+        is_product = isinstance(layer, _PRODUCT_LAYERS)
+        if self._has_computed or not all(x.info.quantization for x in inputs[: 2 if is_product else None]):
+            raise InputError("it is more than one integer layer")
+        self._has_computed = True
+        layer = replace(layer, rounding="even")  # type: ignore[call-arg]
+        if is_product and len(inputs) == 3:
+            inputs = (*inputs[:2], _bias_steps(self.outer, inputs[2], _sum_scales(*inputs[:2])))
+        if self._quantization:
+            return (self.outer.add(layer, *inputs, dtype=self._dtype, quantization=self._quantization),)
+        sums = cast(self.outer, self.outer.add(layer, *inputs, dtype=np.int32), np.float32)
+        channel_axis = 1 if hasattr(layer, "layout") else -1
+        scales = along(self.outer, self.constant(_sum_scales(*inputs[:2])), channel_axis, sums.info.rank)
+        return (binary(self.outer, "multiply", sums, scales),)
+
+    def requantized(self, x: Tensor) -> Tensor:
+        if not self._quantization or (x.dtype, x.info.quantization) == (self._dtype, self._quantization):
+            return x
+        return self.outer.add(layers.Quantize("even"), x, dtype=self._dtype, quantization=self._quantization)
+
+
+def _sum_scales(x: Tensor, weights: Tensor) -> Array:
+    assert weights.info.quantization
+    return np.float32(x.info.scale) * np.array(weights.info.quantization.scales, np.float32)
+
+
+def _bias_steps(site: Site, bias: Tensor, sum_scales: Array) -> Tensor:
+    """A bias, of floats or of codes with any scale, in the steps of the sums that it is added to."""
+    steps, ratio = site.value(bias, "the bias").astype(np.float64), 1 / sum_scales.astype(np.float64)
+    if bias.info.quantization:
+        scales, zero_points = bias.info.quantization.broadcast(1)
+        steps, ratio = steps - zero_points, np.where(np.isclose(ratio * scales, 1), 1, ratio * scales)
+    steps = np.rint(steps * ratio)
+    if not np.all(np.abs(steps) < 2**31):
+        raise InputError("its bias does not fit 32 bits")
+    return site.constant(steps, np.int32)

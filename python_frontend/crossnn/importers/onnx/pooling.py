@@ -1,0 +1,90 @@
+"""Pooling, over one to three axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from crossnn import layers
+from crossnn.importers.onnx import windows
+from crossnn.importers.idioms import cast, reshape
+from crossnn.importers.algebra import binary, counting
+from crossnn.importers.onnx.table import OPERATORS, is_wanted
+from crossnn.importers.onnx.windows import Numbers
+from crossnn.importers.site import Site
+from crossnn.layers.windows import Window
+from crossnn.tensors import Array, Shape, Tensor
+
+_OPERATIONS: dict[str, Any] = {
+    "AveragePool": "average",
+    "GlobalAveragePool": "average",
+    "GlobalMaxPool": "max",
+    "MaxPool": "max",
+}
+
+
+@OPERATORS.converts("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(site: Site) -> Tensor:
+    x = site.input(0)
+    image = x if x.info.rank == 4 else reshape(site, x, (*x.shape[:2], 1, math.prod(x.shape[2:])))
+    pooled = site.add(layers.Pooling2d(_OPERATIONS[site.kind], layout="NCHW"), image)
+    return reshape(site, pooled, (*x.shape[:2], *[1] * (x.info.rank - 2)))
+
+
+@OPERATORS.converts("AveragePool", "MaxPool")
+def pool(
+    site: Site,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Numbers = None,
+    pads: Numbers = None,
+    storage_order: int = 0,
+    strides: Numbers = None,
+) -> list[Tensor]:
+    x = site.input(0)
+    axes = windows.spatial_rank(x)
+    layer = (layers.Pooling3d if axes == 3 else layers.Pooling2d)(
+        _OPERATIONS[site.kind],
+        windows.per_axis(kernel_shape, axes),
+        ceil_mode=bool(ceil_mode),
+        count_padding=bool(count_include_pad),
+        **windows.geometry(x, auto_pad, pads, strides, dilations),
+    )
+    image = windows.as_image(site, x)
+    pooled = windows.with_rank_of(site, site.add(layer, image), x)
+    if site.kind == "AveragePool" or not is_wanted(site, 1):
+        return [pooled]
+    indices = _maximum_indices(site, image, layer.window([image.info]), "F" if storage_order else "C")
+    return [pooled, reshape(site, indices, pooled.shape)]
+
+
+def _maximum_indices(site: Site, x: Tensor, window: Window, order: Any) -> Tensor:
+    """The flat position in `x` of each window's first maximum. `order` is NumPy's, and applies within a channel."""
+    planes, area = math.prod(x.shape[:2]), math.prod(x.shape[2:])
+    count, taps = math.prod(window.output), math.prod(window.size)
+    site.reserve(8 * count * taps * (len(window.size) + 2))
+    coordinates = _tap_coordinates(window, x.shape[2:])
+    read = np.ravel_multi_index(coordinates, x.shape[2:]).reshape(count, taps)
+    reported = np.ravel_multi_index(coordinates, x.shape[2:], order=order).ravel()
+    candidates = site.add(layers.Gather(1), reshape(site, x, (planes, area)), site.constant(read, np.int32))
+    best = site.add(layers.ArgMinMax("max"), candidates)
+    best = binary(site, "add", best, binary(site, "multiply", counting(site, count, np.int32), taps))
+    within_plane = site.add(layers.Gather(0), site.constant(reported, np.int32), best)
+    plane_starts = binary(site, "multiply", counting(site, planes, np.int32), area)
+    return cast(site, binary(site, "add", within_plane, reshape(site, plane_starts, (planes, 1))), np.int64)
+
+
+def _tap_coordinates(window: Window, image: Shape) -> tuple[Array, ...]:
+    """For each axis, what each tap reads, as [*output size, *window size]. One on padding repeats the nearest tap."""
+    coordinates = []
+    for axis, length in enumerate(image):
+        starts = np.arange(window.output[axis])[:, None] * window.stride[axis] - window.padding[axis][0]
+        step = window.dilation[axis]
+        taps = np.clip(np.arange(window.size[axis]), -(starts // step), (length - 1 - starts) // step)
+        shape = [1] * (2 * len(image))
+        shape[axis], shape[len(image) + axis] = taps.shape
+        coordinates.append((starts + taps * step).reshape(shape))
+    return tuple(coordinates)

@@ -1,0 +1,52 @@
+"""The attributes that convolutions and pools share. A sequence is handled as an image one pixel high."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from crossnn.importers.idioms import reshape
+from crossnn.importers.site import Site, unsupported
+from crossnn.layers import checks
+from crossnn.tensors import Shape, Tensor
+
+Numbers = Sequence[int] | None
+
+_RULES = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+
+
+def spatial_rank(x: Tensor) -> int:
+    if not 3 <= x.info.rank <= 5:
+        raise unsupported(f"an input of rank {x.info.rank}")
+    return x.info.rank - 2
+
+
+def per_axis(numbers: Numbers, axes: int, default: int = 1) -> Shape:
+    """One number for each spatial axis of the layer."""
+    given = tuple(numbers or [default] * axes)
+    checks.expect(len(given) == axes, f"a number for each of {axes} spatial axes", given)
+    return (default, *given) if axes == 1 else given
+
+
+def geometry(x: Tensor, auto_pad: str, pads: Numbers, strides: Numbers, dilations: Numbers) -> dict[str, Any]:
+    """The fields of a layer that slides a window over `x`."""
+    axes = spatial_rank(x)
+    if auto_pad in ("NOTSET", ""):
+        before, after = (pads[:axes], pads[axes:]) if pads else (None, None)
+        padding: Any = tuple(zip(per_axis(before, axes, 0), per_axis(after, axes, 0), strict=True))
+    elif auto_pad in _RULES:
+        padding = _RULES[auto_pad]
+    else:
+        raise unsupported(f"the padding {auto_pad!r}")
+    return {
+        "stride": per_axis(strides, axes),
+        "dilation": per_axis(dilations, axes),
+        "padding": padding,
+        "layout": "NCDHW" if axes == 3 else "NCHW",
+    }
+
+
+def as_image(site: Site, x: Tensor) -> Tensor:
+    return reshape(site, x, (*x.shape[:2], 1, x.shape[2])) if x.info.rank == 3 else x
+
+
+def with_rank_of(site: Site, image: Tensor, source: Tensor) -> Tensor:
+    return reshape(site, image, (*image.shape[:2], image.shape[3])) if source.info.rank == 3 else image
