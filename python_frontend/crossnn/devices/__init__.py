@@ -20,14 +20,20 @@ _KINDS = {
 }
 
 
+def find_device(spec: str, **overrides: Any) -> Device:
+    """A device that is not open yet."""
+    settings = replace(find_settings(spec), **{key: value for key, value in overrides.items() if value is not None})
+    module, kind = _KINDS[settings.scheme]
+    device: Device = getattr(importlib.import_module(f"{__name__}.{module}"), kind)(settings)
+    return device
+
+
 def connect(spec: str = "local", **overrides: Any) -> Device:
     """Opens a device by its address, or its name in crossnn.toml. Close it, or use it in a `with` statement.
 
     `overrides` are keys of crossnn.toml, such as `timeout`; those that are None are left out.
     """
-    settings = replace(find_settings(spec), **{key: value for key, value in overrides.items() if value is not None})
-    module, kind = _KINDS[settings.scheme]
-    device: Device = getattr(importlib.import_module(f"{__name__}.{module}"), kind)(settings)
+    device = find_device(spec, **overrides)
     try:
         device.open()
     except BaseException:

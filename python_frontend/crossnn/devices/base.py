@@ -5,6 +5,7 @@ import io
 import secrets
 import shlex
 import signal
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,6 +33,7 @@ _ROOMY_BYTES = 64 << 20
 _SIGNAL_CURES = {
     signal.SIGILL: "The build uses instructions that this CPU lacks. Build it with --device, or the right --cpu.",
     signal.SIGKILL: "The kernel does this when memory runs out; dmesg on the device will say.",
+    signal.SIGTERM: "Somebody stopped it, or the device is rebooting. Run the command again once it is back.",
 }
 
 
@@ -51,6 +53,7 @@ class Device(ABC):
         self.timeout = settings.timeout or self.timeout
         self.patience = settings.patience or self.patience
         self.resources = ExitStack()
+        self.interruption = threading.Event()
         self.uploaded_bytes = 0
 
     @abstractmethod
@@ -183,6 +186,7 @@ class Device(ABC):
             device=self.name,
             seconds=seconds,
             patience=self.patience,
+            interruption=self.interruption,
             upload=upload,
             definitions=definitions,
         )

@@ -1,21 +1,12 @@
-# A lock between all the users of a board. Each claim is a file named for its process, and counts only while that
-# process lives: so a crash leaves nothing to clear, and nobody needs the right to delete another user's file.
-
-# Sets $birth to when a process started, which tells it from a later one with the same number.
-read_birth() {
-    birth=
-    { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 0
-    set -- ${stat##*) }
-    [ "$1" = Z ] || birth=${20}
-}
+# A lock between all the users of a board. Each claim is a file named for its process and that process's birth, and
+# counts only while it lives: so a crash leaves nothing to clear, and nobody needs the right to delete another user's file.
 
 # Succeeds, and sets $rival, if another live process has a claim that matches.
 has_rival() {
     for rival in "$claims".$1.*; do
         [ "$rival" != "$mine" ] && [ -e "$rival" ] || continue
         owner=${rival%.*}
-        read_birth "${owner##*.}"
-        [ "$birth" = "${rival##*.}" ] && return 0
+        read_process "${owner##*.}" && [ "$birth" = "${rival##*.}" ] && return 0
         rm -f "$rival" 2>/dev/null
     done
     return 1
@@ -38,7 +29,7 @@ claim() {
     for claims in /tmp /data/local/tmp /dev/shm /var/tmp ""; do [ -w "$claims" ] && break; done
     [ "$claims" ] || return 0
     claims=$claims/.crossnn-claim-$1
-    read_birth $$
+    read_process $$
     mine=$claims.$2.$$.$birth
     patience=$((seconds / 2))
     defer 'rm -f "$mine"'

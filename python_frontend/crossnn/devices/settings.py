@@ -14,6 +14,7 @@ from crossnn.errors import InputError
 from crossnn.files import read_text
 
 FILE_NAME = "crossnn.toml"
+FORMAT_VERSION = 1
 SCHEMES = ("local", "qemu", "vm", "ssh", "adb", "labgrid")
 FORMS = "local, qemu:CPU, vm:CPU, ssh://[user@]host[:port], adb://serial or labgrid://place"
 
@@ -94,6 +95,8 @@ def named_boards() -> dict[str, Settings]:
             document = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from error
+        if (version := document.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(f"{path} has format {version!r}; this crossnn reads {FORMAT_VERSION}.", "Upgrade crossnn.")
         tables = document.pop("devices", {})
         if document or not isinstance(tables, dict):
             unknown = next(iter(document), "devices")

@@ -11,6 +11,7 @@ import secrets
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ _CLEAN_UP_SECONDS = 5
 _LINES_SHOWN = 12
 
 
+class DeviceLost(DeviceError):
+    """The device is out of reach, so there is no use in trying something else on it."""
+
+
 class Stream(Protocol):
     """The standard input and merged output of a shell. A socket fits, and so does an SSH channel."""
 
@@ -40,7 +45,9 @@ class Stream(Protocol):
 class ProcessStream(socket.socket):
     """A stream to a program on the host, which sees its input end as soon as crossnn does, even by SIGKILL."""
 
-    def __init__(self, command: Sequence[str], *, merge_errors: bool = True) -> None:
+    def __init__(self, command: Sequence[str], *, merge_errors: bool = True, grace: float = 1) -> None:
+        """Once the stream is closed, the program has `grace` seconds to end."""
+        self._grace = grace
         ours, theirs = socket.socketpair()
         super().__init__(fileno=ours.detach())
         with theirs:
@@ -58,7 +65,7 @@ class ProcessStream(socket.socket):
     def close(self) -> None:
         super().close()
         try:
-            self._process.wait(1)
+            self._process.wait(self._grace)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
@@ -95,11 +102,13 @@ def converse(
     device: str,
     seconds: float,
     patience: float,
+    interruption: threading.Event,
     upload: BinaryIO | None = None,
     definitions: str = "",
 ) -> Reply:
     """Runs a script for at most `seconds`, giving up on a device that is silent for `patience`. Closes the stream.
 
+    Another thread may set `interruption`, which then acts here as Ctrl-C does.
     `definitions` come before the clock starts, so they may replace `tick`.
     """
     token = f"crossnn-{secrets.token_hex(8)}"
@@ -113,6 +122,7 @@ def converse(
         searched = 0
         while not (found := re.compile(pattern.encode()).search(received, searched)):
             searched = max(0, len(received) - 2 * len(token))
+            _heed(interruption)
             if time.monotonic() > deadline:
                 raise TimeoutError
             if not (chunk := stream.recv(_CHUNK_BYTES)):
@@ -126,17 +136,17 @@ def converse(
             stream.sendall(whole.encode(errors="surrogateescape"))
         del received[: receive_until(f"{token}\n").end()]
         if upload:
-            _send_file(stream, upload)
+            _send_file(stream, upload, interruption)
         end = receive_until(rf"\n{token} (\d+)\n")
         return Reply(int(end[1]), bytes(received[: end.start()]))
     except TimeoutError as error:
-        raise DeviceError(
+        raise DeviceLost(
             f"{device} stopped answering: nothing came for {patience:g} s.",
             "Check its power and its network, then run the command again.",
         ) from error
     except (EOFError, OSError) as error:
         said = Reply(0, bytes(received[-400:])).last_lines
-        raise DeviceError(
+        raise DeviceLost(
             "\n".join([f"The connection to {device} was lost.", *(line for line in said if line.isprintable())]),
             "It may have rebooted or left the network. Run the command again once it is back.",
         ) from error
@@ -148,9 +158,16 @@ def converse(
             stream.close()
 
 
-def _send_file(stream: Stream, file: BinaryIO) -> None:
+def _heed(interruption: threading.Event) -> None:
+    if interruption.is_set():
+        interruption.clear()  # So that the scripts that tidy up may run.
+        raise KeyboardInterrupt
+
+
+def _send_file(stream: Stream, file: BinaryIO, interruption: threading.Event) -> None:
     try:
         while chunk := file.read(_CHUNK_BYTES):
+            _heed(interruption)
             stream.sendall(chunk)
         stream.shutdown(socket.SHUT_WR)
     except TimeoutError:

@@ -67,7 +67,8 @@ class VirtualMachine:
     def boot_kernel(self, kernel: Path, initramfs: bytes) -> None:
         """A reboot or a panic stops the machine, since all its files are in memory."""
         initrd = f"/proc/self/fd/{self._memory_file(initramfs)}"
-        arguments = "console=ttyAMA0 quiet panic=-1 cryptomgr.notests mitigations=off"
+        # With random addresses, QEMU would translate the same programs again for every process.
+        arguments = "console=ttyAMA0 quiet panic=-1 cryptomgr.notests mitigations=off norandmaps"
         self.start(["-no-reboot", "-kernel", str(kernel), "-initrd", initrd, "-append", arguments])
 
     def start(self, boot_options: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import getpass
 import glob
+import os
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -24,7 +25,8 @@ class Endpoint:
     user: str
     key_files: tuple[Path, ...] = ()
     keys: tuple[paramiko.PKey, ...] = ()
-    use_agent: bool = False
+    agent: str = ""
+    """The path of its socket."""
     only_key_files: bool = False
     """Of the agent's keys, offer only those that `key_files` name."""
     password: str | None = field(default=None, repr=False)
@@ -66,7 +68,7 @@ def resolve(address: str, through: Endpoint | None = None, depth: int = 0) -> En
         port=int(port),
         user=options.get("user") or getpass.getuser(),
         key_files=tuple(map(Path, options.get("identityfile", ()))) or tuple(folder / name for name in _DEFAULT_KEYS),
-        use_agent=options.get("identityagent", "").lower() != "none",
+        agent=_agent_socket(options.get("identityagent", "SSH_AUTH_SOCK")),
         only_key_files=options.get("identitiesonly", "").lower() == "yes",
         jump=jump,
         proxy_command=None if jump else options.get("proxycommand"),
@@ -75,6 +77,12 @@ def resolve(address: str, through: Endpoint | None = None, depth: int = 0) -> En
         accept_new=options.get("stricthostkeychecking", "").lower() in ("accept-new", "no", "off"),
         connect_timeout=int(timeout) if timeout.isdecimal() else None,
     )
+
+
+def _agent_socket(setting: str) -> str:
+    if setting == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", setting):
+        return os.environ.get(setting.removeprefix("$"), "")
+    return "" if setting.lower() == "none" else str(Path(os.path.expandvars(setting.replace("%d", "~"))).expanduser())
 
 
 def _paths(text: str) -> list[Path]:

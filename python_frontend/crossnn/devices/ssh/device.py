@@ -15,16 +15,17 @@ import paramiko
 
 from crossnn import progress
 from crossnn.devices.base import Device
-from crossnn.devices.shell import ProcessStream, Stream
+from crossnn.devices.shell import DeviceLost, ProcessStream, Stream
 from crossnn.devices.ssh.config import Endpoint, resolve
 from crossnn.devices.ssh.host_keys import check_host_key, known_keys
 from crossnn.devices.ssh.login import log_in
-from crossnn.errors import DeviceError, InputError
+from crossnn.errors import InputError
 
 # paramiko logs a traceback for every failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 _REACH_SECONDS = 10
+_CHANNEL_TRIES = 3
 _FAILURES = (OSError, EOFError, paramiko.SSHException)
 
 
@@ -53,25 +54,34 @@ class SshDevice(Device):
     def _connected(self) -> paramiko.Transport:
         """The connection, which is made again if it was lost since the last script."""
         if not (self._transport and self._transport.is_active()):
-            endpoint = self._endpoint
-            with progress.stage(f"Connecting to {self.name}"):
-                self._transport = _connect(endpoint, self.patience, self.resources)
+            self._transport = _connect(self._endpoint, self.patience, self.resources)
         return self._transport
 
     def open_shell(self) -> Stream:
         transport = self._connected()
         try:
             with _dropping_after(self.patience, transport):
-                channel = transport.open_session(timeout=2 * self.patience)
-                channel.set_combine_stderr(True)
-                channel.exec_command("sh")
+                channel = _start_shell(transport, 2 * self.patience)
         except _FAILURES as error:
             transport.close()
-            raise DeviceError(
+            raise DeviceLost(
                 f"Cannot start a shell on {self.name}: {_reason(error)}.",
                 "The connection may have been lost. Check the board, then run the command again.",
             ) from error
         return _ChannelStream(channel, transport)
+
+
+def _start_shell(transport: paramiko.Transport, seconds: float, tries: int = _CHANNEL_TRIES) -> paramiko.Channel:
+    try:
+        channel = transport.open_session(timeout=seconds)
+        channel.set_combine_stderr(True)
+        channel.exec_command("exec sh")
+    except paramiko.SSHException:
+        # dropbear closes a channel that has no command yet if an earlier channel's process ends just then.
+        if tries == 1 or not transport.is_active():
+            raise
+        return _start_shell(transport, seconds, tries - 1)
+    return channel
 
 
 def _accepting(endpoint: Endpoint) -> Endpoint:
@@ -86,18 +96,14 @@ def _reason(error: BaseException) -> str:
 
 def _connect(endpoint: Endpoint, patience: float, resources: ExitStack) -> paramiko.Transport:
     try:
-        transport = resources.enter_context(paramiko.Transport(_reach(endpoint, patience, resources)))
-        patience = endpoint.connect_timeout or patience
-        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = patience
-        # A board has several keys. Ask for one that we know, or a known board would look like a changed one.
-        known = {key.kind for key in known_keys(endpoint) if not key.revoked}
-        options = transport.get_security_options()
-        options.key_types = sorted(options.key_types, key=lambda k: ("ssh-rsa" if "rsa-" in k else k) not in known)
-        transport.start_client(timeout=patience)
+        gateway = endpoint.jump and _connect(endpoint.jump, patience, resources)
+        with progress.stage(f"Connecting to {endpoint}"):
+            transport = resources.enter_context(paramiko.Transport(_reach(endpoint, gateway, patience, resources)))
+            _shake_hands(transport, endpoint, endpoint.connect_timeout or patience)
         check_host_key(endpoint, transport.get_remote_server_key())
         log_in(transport, endpoint)
     except _FAILURES as error:
-        raise DeviceError(
+        raise DeviceLost(
             f"Cannot connect to {endpoint} over SSH: {_reason(error)}.",
             "Check the address, that the board is on and reachable, and that its SSH server is running.",
         ) from error
@@ -105,11 +111,21 @@ def _connect(endpoint: Endpoint, patience: float, resources: ExitStack) -> param
     return transport
 
 
-def _reach(endpoint: Endpoint, patience: float, resources: ExitStack) -> Any:
+def _shake_hands(transport: paramiko.Transport, endpoint: Endpoint, seconds: float) -> None:
+    transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = seconds
+    # A board has several keys. Ask for one that we know, or a known board would look like a changed one.
+    known = {key.kind for key in known_keys(endpoint) if not key.revoked}
+    options = transport.get_security_options()
+    options.key_types = sorted(options.key_types, key=lambda kind: ("ssh-rsa" if "rsa-" in kind else kind) not in known)
+    transport.start_client(timeout=seconds)
+    if not transport.initial_kex_done:
+        raise TimeoutError
+
+
+def _reach(endpoint: Endpoint, gateway: paramiko.Transport | None, patience: float, resources: ExitStack) -> Any:
     """Something like a socket, that leads to the server."""
     address, seconds = (endpoint.host, endpoint.port), endpoint.connect_timeout or min(patience, _REACH_SECONDS)
-    if endpoint.jump:
-        gateway = _connect(endpoint.jump, patience, resources)
+    if gateway:
         return gateway.open_channel("direct-tcpip", address, ("127.0.0.1", 0), timeout=seconds)
     if endpoint.proxy_command:
         proxy = ProcessStream(["/bin/sh", "-c", f"exec {endpoint.proxy_command}"], merge_errors=False)

@@ -1,11 +1,13 @@
 """Logging in: with the agent, with key files, then with a password."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import paramiko
+import paramiko.agent
 from cryptography.exceptions import UnsupportedAlgorithm
 
 from crossnn.devices.ssh.config import Endpoint
@@ -14,6 +16,21 @@ from crossnn.errors import DeviceError
 
 _PASSPHRASE_VARIABLE = "CROSSNN_SSH_PASSPHRASE"
 _UNREADABLE = (ValueError, OSError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.UnknownKeyType)
+
+
+class _Agent(paramiko.agent.AgentSSH):
+    """paramiko's own class knows only $SSH_AUTH_SOCK. As with ssh, an agent that has gone holds no keys."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._socket = socket.socket(socket.AF_UNIX)
+        if path:
+            with suppress(OSError, paramiko.SSHException):
+                self._socket.connect(path)
+                self._connect(self._socket)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 def log_in(transport: paramiko.Transport, endpoint: Endpoint) -> None:
@@ -36,7 +53,7 @@ def log_in(transport: paramiko.Transport, endpoint: Endpoint) -> None:
         return transport.is_authenticated()
 
     if "publickey" in methods:
-        with closing(paramiko.Agent()) as agent:
+        with closing(_Agent(endpoint.agent)) as agent:
             if any(succeeds(name, transport.auth_publickey, key) for name, key in _keys(endpoint, agent, tried)):
                 return
     if {"password", "keyboard-interactive"} & set(methods) and transport.is_active():
@@ -46,15 +63,16 @@ def log_in(transport: paramiko.Transport, endpoint: Endpoint) -> None:
         if password is not None and succeeds("a password", transport.auth_password, password):
             return
     raise DeviceError(
-        f"{endpoint} refused the login of {user}. It accepts {', '.join(methods)}; tried {', '.join(tried) or 'nothing'}.",
+        f"{endpoint} refused the login of {user}. It accepts {', '.join(methods)}; "
+        f"tried {', '.join(tried) or 'nothing'}.",
         "Check the user's name; give a key with --identity or in ~/.ssh/config; or set $CROSSNN_SSH_PASSWORD.",
     )
 
 
-def _keys(endpoint: Endpoint, agent: paramiko.Agent, problems: list[str]) -> Iterator[tuple[str, paramiko.PKey]]:
+def _keys(endpoint: Endpoint, agent: _Agent, problems: list[str]) -> Iterator[tuple[str, paramiko.PKey]]:
     """Servers allow few attempts, so the keys that the user named come before the rest of the agent's."""
     yield from (("the board's own key", key) for key in endpoint.keys)
-    held = {key.get_base64(): key for key in agent.get_keys()} if endpoint.use_agent else {}
+    held = {key.get_base64(): key for key in agent.get_keys()}
     locked = []
     for path in filter(Path.is_file, endpoint.key_files):
         public = path if path.suffix == ".pub" else Path(f"{path}.pub")

@@ -1,0 +1,79 @@
+"""Installing a model on a board for good. Whatever happens meanwhile, `current` is one whole release."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from shlex import join, quote
+
+from crossnn.builder import BuildOptions
+from crossnn.builder.manifest import MANIFEST, Build
+from crossnn.devices.base import Device
+from crossnn.devices.compatibility import require_compatible
+from crossnn.devices.shell import DeviceLost, script_file
+from crossnn.errors import DeviceError, InputError
+
+
+@dataclass(frozen=True)
+class Installation:
+    device: str
+    folder: str
+    """Holds the link `current`, and `releases`."""
+    current: str | None
+    previous: str | None
+
+
+def release_id(build: Build) -> str:
+    return hashlib.sha256(json.dumps(build.manifest, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def deploy(build: Build, device: Device) -> Installation:
+    """The new release takes the old one's place only once it has arrived whole and has run."""
+    require_compatible(build, device)
+    name, release = build.name, release_id(build)
+    folder = f"{_home(name, device)}/releases/{release}"
+    names = [f"bin/{name}-run", f"lib/lib{name}.so", f"include/{name}.h", "include/crossnn.h"]
+    files = {file: build.file(file) for file in names} | {MANIFEST: build.folder / MANIFEST}
+    try:
+        for file, source in files.items():
+            device.put(source, f"{folder}/{file}")
+        device.run([f"{folder}/{names[0]}"])
+    except DeviceLost:
+        raise
+    except DeviceError:
+        with suppress(DeviceError):
+            _change(name, device, "prune", "tidy up")
+        raise
+    return _change(name, device, f"{join(['switch', release, *files])} && prune", f"install {name}")
+
+
+def roll_back(name: str, device: Device) -> Installation:
+    """Swaps the current release with the one before."""
+    return _change(name, device, "roll_back", f"roll {name} back")
+
+
+def installation(name: str, device: Device) -> Installation:
+    return _ask(name, device, "show", f"look for {name}")
+
+
+def _change(name: str, device: Device, script: str, action: str) -> Installation:
+    return _ask(name, device, f"{device.claim('deployment', alone=True)}\n{script} && show", action)
+
+
+def _ask(name: str, device: Device, script: str, action: str) -> Installation:
+    home = _home(name, device)
+    said = device.shell(f"home={quote(home)}\n{script_file('deployment.sh')}\n{script}", action).text
+    current, previous = (None if word == "-" else word for word in said.split()[-2:])
+    return Installation(device.name, home, current, previous)
+
+
+def _home(name: str, device: Device) -> str:
+    BuildOptions(name=name)  # Refuses a name that is no plain word.
+    probe, prefix = device.probe(), device.settings.prefix
+    if prefix is None:
+        own = "/opt/crossnn" if probe.is_root else "~/.local/share/crossnn"
+        prefix = "/data/local/tmp/crossnn" if probe.libc == "bionic" else own
+    prefix = probe.home + prefix[1:] if prefix.startswith("~/") else prefix
+    if not prefix.startswith("/"):
+        raise InputError(f"Expected a prefix that starts with / or ~/; got {prefix!r}.")
+    return f"{prefix.rstrip('/')}/{name}"
