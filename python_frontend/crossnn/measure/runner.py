@@ -45,9 +45,7 @@ def execute(
     *,
     threads: int = 0,
     options: Sequence[str] = (),
-    extra_seconds: float = 0,
-    before: str = "",
-    definitions: str = "",
+    **run_options: Any,
 ) -> Outcome:
     """Runs the samples in one process. `options` are the runner's; the rest go to `Device.run`."""
     if not 0 <= threads <= MAX_THREADS:
@@ -61,7 +59,7 @@ def execute(
         files = [word for name in ("input", "output", "report") for word in (f"--{name}", f"{folder}/{name}")]
         command = [program, *files, "--samples", str(len(samples)), "--threads", str(threads), *options]
         with progress.stage(f"Running {build.name} on {device.name}"):
-            said = device.run(command, extra_seconds=extra_seconds, before=before, definitions=definitions)
+            said = device.run(command, **run_options)
         data, report_text = device.get(f"{folder}/output"), device.get(f"{folder}/report")
 
     lines = [line for line in said.splitlines() if line.strip()]

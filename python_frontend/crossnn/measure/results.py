@@ -1,0 +1,148 @@
+"""What `verify` and `bench` find. The fields, but for those marked otherwise, are the keys of their JSON."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from crossnn.builder.manifest import Build, StepRecord, VariantRecord
+from crossnn.devices import Device
+from crossnn.devices.fleet import Failure
+from crossnn.measure.comparison import Comparison
+from crossnn.measure.conditions import Conditions
+from crossnn.measure.reproducer import Reproducer
+from crossnn.measure.runner import Outcome
+from crossnn.measure.statistics import Latency
+
+UNSAVED = {"saved": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What ran, and where."""
+
+    model: str
+    network_id: str
+    runner_sha256: str
+    device: str
+    emulated: bool
+    target: str
+    variant: str
+    backends: list[str]
+    precision: str
+    threads: int
+    build: Build = field(repr=False, metadata=UNSAVED)
+
+    @classmethod
+    def of(cls, build: Build, device: Device, outcome: Outcome) -> Self:
+        return cls(
+            model=build.name,
+            network_id=build.manifest["network_id"],
+            runner_sha256=build.manifest["files"][f"bin/{build.name}-run"],
+            device=device.name,
+            emulated=device.emulated,
+            target=build.target.name,
+            variant=outcome.variant["name"],
+            backends=outcome.variant["backends"],
+            precision=build.manifest["precision"],
+            threads=outcome.report["threads"],
+            build=build,
+        )
+
+    @property
+    def plan(self) -> VariantRecord:
+        return next(variant for variant in self.build.manifest["variants"] if variant["name"] == self.variant)
+
+    def __str__(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads != 1)}"
+        return f"{self.device} ({'+'.join(self.backends)}, {self.precision}, {threads})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerResult:
+    """One step of the compiled model, which may compute several of the source's layers."""
+
+    step: int
+    layers: list[str]
+    backend: str
+    kernel: str
+    macs: int
+    tensors: list[Comparison] = field(default_factory=list)
+    median_ms: float | None = None
+    instructions: int | None = None
+
+    @classmethod
+    def of(cls, index: int, step: StepRecord) -> Self:
+        return cls(step=index, layers=step["layers"], backend=step["backend"], kernel=step["kernel"], macs=step["macs"])
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.layers) or f"step {self.step}"
+
+    @property
+    def passed(self) -> bool:
+        return all(tensor.passed for tensor in self.tensors)
+
+    @property
+    def cost(self) -> float:
+        """Instructions where they were counted, or else milliseconds."""
+        return self.instructions if self.instructions is not None else self.median_ms or 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    subject: Subject
+    passed: bool
+    problems: list[str]
+    outputs: list[Comparison]
+    """Of the very binary that ships."""
+    layers: list[LayerResult]
+    """From an instrumented build. Empty if none was made."""
+    first_wrong_layer: LayerResult | None = None
+    source_runtime: str | None = None
+    source_outputs: list[Comparison] = field(default_factory=list)
+    reproducer: Reproducer | None = field(default=None, repr=False, metadata=UNSAVED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineCheck:
+    """In instructions or milliseconds, as the benchmark is."""
+
+    before: float
+    now: float
+    allowed: float
+    """The most that `now` may be."""
+
+    @property
+    def passed(self) -> bool:
+        return self.now <= self.allowed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    subject: Subject
+    passed: bool
+    """Every answer was right, and no baseline was missed."""
+    problems: list[str]
+    method: str
+    """What was measured: "time" on a real device, "emulated time", or "instructions" under qemu:CPU."""
+    latency: Latency | None = None
+    create_ms: float | None = None
+    cold_start_ms: float | None = None
+    """Creating the session, and its first run."""
+    instructions: int | None = None
+    thread_instructions: list[int] | None = None
+    peak_memory_bytes: int | None = None
+    arena_bytes: int
+    weight_bytes: int
+    outputs: list[Comparison]
+    layers: list[LayerResult]
+    conditions: Conditions | None = None
+    unreliable: list[str] = field(default_factory=list)
+    """Reasons not to trust the times."""
+    baseline: BaselineCheck | None = None
+
+    @property
+    def cost(self) -> float:
+        return self.latency.median_ms if self.latency else self.instructions or 0
+
+
+Result = Verification | Benchmark | Failure
