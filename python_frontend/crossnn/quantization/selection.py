@@ -1,0 +1,127 @@
+"""Which layers become int8, and with what scales."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from crossnn import layers
+from crossnn.layers.movement import _Movement
+from crossnn.layers.products import _Product
+from crossnn.network import Network, Node
+from crossnn.quantization.ranges import Histogram, Method, Range, covering
+from crossnn.tensors import Quantization, Tensor
+
+_MOVES = (
+    *(_Movement, layers.Reshape, layers.Transpose, layers.Pad, layers.Concat, layers.Splitter, layers.Stack),
+    *(layers.Gather, layers.Resize, layers.SpaceToDepth, layers.DepthToSpace, layers.SpaceToBatchNd),
+    *(layers.BatchToSpaceNd, layers.ArgMinMax),
+)
+# Not quotients, powers or exponentials, whose results span more than 256 even steps can.
+_OPERATORS = frozenset({"add", "subtract", "multiply", "maximum", "minimum", "sum", "mean", "max", "min"})
+
+
+def floats(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [tensor for tensor in tensors if tensor.info.is_float]
+
+
+def keeps_codes(node: Node) -> bool:
+    """Whether its inputs and outputs share one quantization."""
+    if isinstance(node.layer, layers.Pooling2d | layers.Pooling3d):
+        return node.layer.operator != "l2"
+    return isinstance(node.layer, _MOVES)
+
+
+def _rescales(layer: layers.Layer) -> bool:
+    if isinstance(layer, layers.ElementwiseBinary | layers.Reduce):
+        return layer.operator in _OPERATORS
+    return isinstance(layer, layers.Activation | layers.Prelu | layers.Softmax)
+
+
+def _starts_int8(node: Node) -> bool:
+    if isinstance(node.layer, layers.FakeQuantization):
+        return node.layer.result == "real" and node.layer.bits <= 8
+    has_weights = all(tensor.value is not None for tensor in node.inputs[1:])
+    return isinstance(node.layer, _Product) and (has_weights or isinstance(node.layer, layers.BatchMatMul))
+
+
+def has_float_products(network: Network) -> bool:
+    return any(_starts_int8(node) and node.inputs[0].info.is_float for node in network.nodes)
+
+
+def candidates(network: Network, histograms: Mapping[Tensor, Histogram], integer_io: bool) -> list[Node]:
+    """Every product, and the layers that can work on their results without going back to float."""
+
+    def is_finite(tensor: Tensor) -> bool:
+        return histograms[tensor].is_finite if tensor.value is None else bool(np.isfinite(tensor.value).all())
+
+    wanted = set(network.outputs.values()) if integer_io else set()
+    for node in reversed(network.nodes):
+        if _starts_int8(node) or not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+
+    chosen, coded = [], set(network.inputs.values()) if integer_io else set()
+    for node in network.nodes:
+        inputs = floats(node.inputs)
+        if not inputs or not all(t.info.size and is_finite(t) for t in (*inputs, *floats(node.outputs))):
+            continue
+        arrived = [tensor in coded for tensor in inputs if tensor.value is None]
+        if keeps_codes(node):
+            # Joining unlike results, such as boxes and scores, at one scale is a loss that only more int8 work repays.
+            takes = any(arrived) and (len(inputs) == 1 or not wanted.isdisjoint(node.outputs))
+        else:
+            takes = _starts_int8(node) or (_rescales(node.layer) and all(arrived))
+        if takes:
+            chosen.append(node)
+            coded.update(node.outputs)
+    return chosen
+
+
+def fake_grid(layer: layers.FakeQuantization) -> Quantization:
+    scale, zero_point, *_ = layer.grid()
+    return Quantization(scale, zero_point - 128)
+
+
+def quantizations(
+    network: Network, chosen: Iterable[Node], histograms: Mapping[Tensor, Histogram], method: Method, percentile: float
+) -> dict[Tensor, Quantization]:
+    """For each finite float tensor but weights. Those that share one get the union of their ranges."""
+    readers, results = network.readers(), set(network.results())
+    ranges: dict[Tensor, Range] = {
+        # A result's largest values are the ones that users read.
+        tensor: histogram.range("minmax" if tensor in results else method, percentile)
+        for tensor, histogram in histograms.items()
+        if histogram.is_finite
+    }
+    trained: dict[Tensor, Quantization] = {}
+    leaders: dict[Tensor, Tensor] = {}
+
+    def leader(tensor: Tensor) -> Tensor:
+        while (parent := leaders.get(tensor, tensor)) is not tensor:
+            leaders[tensor] = leaders.get(parent, parent)
+            tensor = parent
+        return tensor
+
+    for node in chosen:
+        if isinstance(node.layer, layers.FakeQuantization):
+            (x,), (y,) = node.inputs, node.outputs
+            for tensor in (x, y) if len(readers[x]) == 1 and x not in results else (y,):
+                trained[tensor] = fake_grid(node.layer)
+                ranges[tensor] = min(node.layer.minimum, 0), max(node.layer.maximum, 0)
+        elif not isinstance(node.layer, _Product):
+            constants = ((t, t.value) for t in floats(node.inputs) if t.value is not None)
+            ranges |= {t: (float(value.min(initial=0)), float(value.max(initial=0))) for t, value in constants}
+        if keeps_codes(node):
+            first, *others = floats((*node.inputs, *node.outputs))
+            for tensor in others:
+                leaders[leader(tensor)] = leader(first)
+
+    groups = defaultdict(list)
+    for tensor in ranges:
+        groups[leader(tensor)].append(tensor)
+    found = {}
+    for members in groups.values():
+        lows, highs = zip(*(ranges[tensor] for tensor in members), strict=True)
+        grids = {trained[tensor] for tensor in members if tensor in trained}
+        found |= dict.fromkeys(members, grids.pop() if len(grids) == 1 else covering(min(lows), max(highs)))
+    return found
