@@ -11,7 +11,7 @@ from crossnn.version import __version__
 
 if TYPE_CHECKING:
     from crossnn import layers as layers
-    from crossnn.api import *  # noqa: F403
+    from crossnn.api import *
 
 __all__ = [
     "CheckError",

@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -12,7 +13,10 @@ from crossnn.cli.options import Command
 if TYPE_CHECKING:
     from crossnn.cli.source import ModelSource
     from crossnn.devices import Device
+    from crossnn.devices.fleet import Failure
     from crossnn.tensors import Array, Shape, TensorInfo
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ class DeviceChoice:
         from crossnn.devices import connect
 
         return connect(spec, **self.overrides)
+
+    def on_each(self, job: "Callable[[Device], T]") -> "list[T | Failure]":
+        from crossnn.devices.fleet import side_by_side
+
+        return side_by_side(self.specs, job, **self.overrides)
 
 
 _DEVICE_OPTIONS = {
@@ -69,7 +78,7 @@ def device_options(function: Command) -> Command:
         from crossnn.devices.settings import find_settings
 
         overrides = {name: given.pop(name) for name in _DEVICE_OPTIONS}
-        specs = tuple(dict.fromkeys(overrides.pop("specs")))
+        specs = tuple(dict.fromkeys(spec.strip() for spec in overrides.pop("specs")))
         for spec in specs:
             find_settings(spec)
         return function(devices=DeviceChoice(specs, overrides), **given)

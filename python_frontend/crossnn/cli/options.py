@@ -6,12 +6,9 @@ import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    pass
 
 Command = Callable[..., Any]
 
@@ -82,7 +79,7 @@ _BUILD_OPTIONS = {
         "--cc",
         "toolchain",
         metavar="CC",
-        help="zig (the default), gcc for Debian's cross GCC, env for $CC, or a compiler's command line.",
+        help="zig, gcc for Debian's cross GCC, env for $CC, or a command line. Default: zig, or an installed NDK.",
     ),
     "sysroot": click.option("--sysroot", type=click.Path(exists=True, file_okay=False), help="For that compiler."),
     "cflags": click.option("--cflags", metavar="FLAGS", help="More flags for the compiler."),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from crossnn.backends import backend_names
 from crossnn.builder.manifest import MANIFEST, Build
-from crossnn.builder.options import BuildOptions
+from crossnn.builder.options import RESERVED_NAMES, BuildOptions
 from crossnn.errors import InputError
 from crossnn.network import Network
 from crossnn.progress import stage
@@ -56,7 +56,7 @@ class ModelSource:
             return self
         name = re.sub(r"\W+", "_", self.path.stem, flags=re.ASCII).strip("_")[:56]
         return self.choosing(
-            name=name if name[:1].isalpha() and name.lower() != "crossnn" else f"model_{name}".strip("_")
+            name=name if name[:1].isalpha() and name.lower() not in RESERVED_NAMES else f"model_{name}".strip("_")
         )
 
     def network(self, shapes: Shapes | None = None) -> Network:

@@ -1,0 +1,33 @@
+"""The Python API. `crossnn` exports these names."""
+
+from crossnn.api.inspection import explain, optimize, passes, supports
+from crossnn.api.model import Model, compile
+from crossnn.api.quantizing import quantize
+from crossnn.devices import connect
+from crossnn.errors import CheckError, CrossnnError, DeviceError, InputError, ToolError
+from crossnn.importers import load
+from crossnn.network import Network
+from crossnn.network.visitor import LayerVisitor
+from crossnn.tensors import Quantization, Tensor, TensorInfo
+
+__all__ = [
+    "CheckError",
+    "CrossnnError",
+    "DeviceError",
+    "InputError",
+    "LayerVisitor",
+    "Model",
+    "Network",
+    "Quantization",
+    "Tensor",
+    "TensorInfo",
+    "ToolError",
+    "compile",
+    "connect",
+    "explain",
+    "load",
+    "optimize",
+    "passes",
+    "quantize",
+    "supports",
+]

@@ -1,0 +1,67 @@
+"""The API's arguments, which are as forgiving as the command line's, in the strict form that the compiler takes."""
+
+import shlex
+from collections.abc import Iterable
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypedDict
+
+from crossnn import importers
+from crossnn.builder import BuildOptions
+from crossnn.errors import InputError
+from crossnn.network import Network
+from crossnn.optimizer import Pass
+
+Names = str | Iterable[str]
+"""A list, or one string with commas."""
+
+Source = Network | str | PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The command line's options for a build, under the same names."""
+
+    name: str
+    target: str
+    cpu: Names
+    backends: Names
+    precision: str
+    threads: int
+    fast_math: bool
+    disabled_passes: Names
+    extra_passes: Iterable[Pass]
+    tuning: str | PathLike[str]
+    toolchain: str
+    sysroot: str | PathLike[str]
+    cflags: str | Iterable[str]
+
+
+def names(given: Names) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip())
+
+
+def as_network(source: Source) -> Network:
+    if isinstance(source, Network):
+        return source
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"Expected a Network or the path of a model; got {type(source).__name__}.")
+    return importers.load(source)
+
+
+def build_options(options: Options) -> BuildOptions:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise InputError(f"Unknown options {sorted(unknown)}.", f"Choose from {', '.join(Options.__annotations__)}.")
+    fields: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    fields["cpus"] = names(fields.pop("cpu", ()))
+    for key in ("backends", "disabled_passes"):
+        fields[key] = names(fields.get(key, ()))
+    flags = fields.get("cflags", ())
+    fields["cflags"] = tuple(shlex.split(flags) if isinstance(flags, str) else flags)
+    fields["extra_passes"] = tuple(fields.get("extra_passes", ()))
+    if "sysroot" in fields:
+        fields["sysroot"] = fspath(Path(fields["sysroot"]).resolve())
+    if "tuning" in fields:
+        from crossnn.backends.opencl import read_tuning
+
+        fields["tuning"] = read_tuning(Path(fields["tuning"]))
+    return BuildOptions(**fields)
