@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from crossnn.backends.steps import Step
+from crossnn.network import Network
 from crossnn.targets import Machine
 from crossnn.tensors import Tensor
 from crossnn.workloads.kinds import Workload
@@ -58,6 +59,10 @@ class Backend(ABC):
     """Turns workloads into steps. Backends from other packages are provisional: this interface may change."""
 
     name: str
+
+    def precompile(self, network: Network, machine: Machine) -> Network:
+        """The optimized network, with any parts that this backend compiles by itself as PreCompiled layers."""
+        return network
 
     @abstractmethod
     def refusal(self, workload: Workload, context: Context) -> str | None:

@@ -43,6 +43,8 @@ class Code:
     declarations: tuple[str, ...] = ()
     """File-scope C that the body needs: prototypes, static functions and tables. Equal texts are written once."""
     assembly: tuple[Assembly, ...] = ()
+    own_file: bool = False
+    """For C from outside crossnn, whose names might clash with those of other kernels."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def build(network: Network, options: BuildOptions) -> Build:
 def build_program(network: Network, options: BuildOptions, program: Program | None) -> Build:
     """Builds a program that was compiled from the network; or, with none, the network itself."""
     target = options.machines[0].target
-    choice = "gcc" if options.sanitize and options.toolchain == "zig" else options.toolchain
+    choice = "gcc" if options.sanitize and options.toolchain == "auto" else options.toolchain
     toolchain = find_toolchain(target, choice, options.sysroot)
     network_id = storage.fingerprint(network)
 

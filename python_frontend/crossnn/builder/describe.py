@@ -33,7 +33,7 @@ def _variant(variant: Variant, source_tensors: set[str]) -> VariantRecord:
             "layers": list(step.layers),
             "tensors": [t.name for t in _results(step) if finishers.get(t.name) is step],
             "macs": sum(_macs(workload) for workload in step.workloads if busiest[workload] is step),
-            "refusals": {name: why for w in step.workloads for name, why in variant.refusals.get(w, {}).items()},
+            "refusals": variant.refusals_of(step),
         }
 
     return {

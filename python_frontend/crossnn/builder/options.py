@@ -11,6 +11,8 @@ from crossnn.targets import Machine, find_machine, find_target
 
 MAX_THREADS = 64
 PRECISIONS = ("fp32", "fp16")
+RESERVED_NAMES = ("crossnn", "c", "m", "dl", "rt", "pthread", "gcc", "gcc_s", "atomic", "log", "android")
+"""libNAME would hide a library that programs link with."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +30,8 @@ class BuildOptions:
     disabled_passes: tuple[str, ...] = ()
     extra_passes: tuple[Callable[[Network], Network], ...] = ()
     tuning: Mapping[str, Any] = field(default_factory=dict)
-    toolchain: str = "zig"
-    """zig, gcc for Debian's cross GCC, or a compiler's command line."""
+    toolchain: str = "auto"
+    """zig, gcc for Debian's cross GCC, env for $CC, or a command line. auto is zig, or for Android an installed NDK."""
     sysroot: str | None = None
     cflags: tuple[str, ...] = ()
     """More flags for the C compiler."""
@@ -37,10 +39,11 @@ class BuildOptions:
     """A value for -fsanitize=, such as "address,undefined". It takes GCC, and the host as target."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name) or self.name.lower() == "crossnn":
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", self.name) or self.name.lower() in RESERVED_NAMES:
             raise InputError(
                 f"{self.name!r} cannot name a model.",
-                "Use up to 64 letters, digits and underscores, starting with a letter, and not 'crossnn'.",
+                "Use up to 64 letters, digits and underscores, starting with a letter, and none of "
+                f"{', '.join(RESERVED_NAMES)}.",
             )
         if self.precision not in PRECISIONS:
             raise InputError(f"Unknown precision {self.precision!r}.", f"Choose from {', '.join(PRECISIONS)}.")

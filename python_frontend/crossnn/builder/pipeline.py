@@ -66,6 +66,8 @@ def compile_network(network: Network, options: BuildOptions, backends: Sequence[
 def _variant(
     network: Network, outputs: dict[str, Tensor], machine: Machine, backends: Sequence[Backend], options: BuildOptions
 ) -> Variant:
+    for backend in backends:
+        network = backend.precompile(network, machine)
     workloads = lower(network, fuse_elementwise="fuse_elementwise" not in options.disabled_passes)
     context = context_for(workloads, network.results(), machine, fast_math=options.fast_math, tuning=options.tuning)
     assignment = assign(workloads, backends, context)

@@ -28,9 +28,10 @@ class KernelFiles:
         }
 
     def files(self) -> dict[str, str]:
-        codes = list(self.symbols)
+        codes = [code for code in self.symbols if not code.own_file]
         count = min(math.ceil(len(codes) / _KERNELS_PER_FILE), _MOST_FILES)
         groups = [codes[len(codes) * i // count : len(codes) * (i + 1) // count] for i in range(count)]
+        groups += [[code] for code in self.symbols if code.own_file]
         files = {f"kernels_{self._tag}_{index}.c": self._c_file(group) for index, group in enumerate(groups)}
         if functions := _assembly_of(codes):
             files[f"tiles_{self._tag}.S"] = self._assembly_file(functions)

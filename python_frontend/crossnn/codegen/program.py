@@ -26,6 +26,9 @@ class Variant:
     plan: Plan
     refusals: dict[Workload, dict[str, str]]
 
+    def refusals_of(self, step: Step) -> dict[str, str]:
+        return {name: why for workload in step.workloads for name, why in self.refusals.get(workload, {}).items()}
+
     @property
     def has_driver(self) -> bool:
         return any(map(uses_driver, self.plan.steps))

@@ -9,13 +9,13 @@ import numpy as np
 from crossnn import layers
 from crossnn.network import Network, Node
 from crossnn.optimizer.rewriting import Rewriter, folded, is_constant, rewrite
-from crossnn.tensors import Tensor
+from crossnn.tensors import Tensor, constant
 
 # A broadcast or a tiling would turn a small constant into a large one, and is cheaper to run than to store.
 _MOST_GROWTH = 4
 _ALWAYS_FOLDED_BYTES = 1 << 20
 
-_OPAQUE: tuple[type, ...] = ()
+_OPAQUE = (layers.StandIn, layers.PreCompiled)
 
 
 def remove_dead_layers(network: Network) -> Network:
@@ -25,7 +25,30 @@ def remove_dead_layers(network: Network) -> Network:
 
 def fold_constants(network: Network) -> Network:
     """Computes layers whose inputs are all constant, and takes the branch that a constant predicate chooses."""
-    return rewrite(network, _fold)
+    return rewrite(network, _take_branch, _fold_shape, _fold)
+
+
+def _take_branch(rewriter: Rewriter, node: Node) -> bool:
+    if not isinstance(node.layer, layers.Switch | layers.Merge) or (predicate := node.inputs[-1].value) is None:
+        return False
+    side = int(predicate.item())
+    if isinstance(node.layer, layers.Merge):
+        rewriter.substitute(node.outputs[0], node.inputs[side])
+        return True
+    taken, other = node.outputs[side], node.outputs[1 - side]
+    rewriter.substitute(taken, node.inputs[0])
+    # Only the branch not taken reads this, as a rule, and its Merge then drops it.
+    zero = constant(np.array(other.info.zero_point, other.dtype), other.info.quantization)
+    rewriter.emit(replace(node, layer=layers.BroadcastTo(other.shape), inputs=(zero,), outputs=(other,)))
+    return True
+
+
+def _fold_shape(rewriter: Rewriter, node: Node) -> bool:
+    if not isinstance(node.layer, layers.Shape | layers.Rank):
+        return False
+    [value] = node.layer.compute([], node.input_infos, node.output_infos)
+    rewriter.substitute(node.outputs[0], constant(value, name=node.outputs[0].name))
+    return True
 
 
 def _fold(rewriter: Rewriter, node: Node) -> bool:
@@ -99,7 +122,7 @@ def moves_no_data(x: Tensor, permutation: tuple[int, ...]) -> bool:
 
 def _does_nothing(layer: layers.Layer) -> bool:
     """Given that its output has the shape, type and quantization of its input."""
-    unmoved = (layers.Reshape, layers.Cast, layers.Quantize, layers.Slice, layers.Tile, layers.BroadcastTo)
+    unmoved = (layers.Reshape, layers.Cast, layers.Quantize, layers.Slice, layers.Tile, layers.BroadcastTo, layers.Concat)
     if isinstance(layer, layers.Pad):
         return not any(map(any, layer.padding))
     return isinstance(layer, unmoved) or layer == layers.Activation("linear")

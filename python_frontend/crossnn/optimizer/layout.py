@@ -58,7 +58,8 @@ class _Converter:
         if isinstance(layer, layers.Reduce):
             return self._reduce(rewriter, node, layer)
         moved = _with_channels_last(node)
-        return moved is not None and self._emit(rewriter, node, moved, len(node.inputs))
+        images = 1 if isinstance(layer, layers.BatchNormalization) else len(node.inputs)
+        return moved is not None and self._emit(rewriter, node, moved, images)
 
     def _meet_transpose(self, rewriter: Rewriter, node: Node, layer: layers.Transpose) -> bool:
         (x,), (output,) = node.inputs, node.outputs
@@ -138,9 +139,13 @@ def _with_channels_last(node: Node) -> layers.Layer | None:
         return layers.Tile(_reordered(layer.multiples))
     if isinstance(layer, layers.Reshape) and x.shape[:2] == output.shape[:2]:
         return layers.Reshape(_reordered(output.shape))
-    if isinstance(layer, layers.Softmax | layers.LogSoftmax) and layer.axis % rank == 1:
+    if isinstance(layer, layers.Softmax | layers.LogSoftmax | layers.L2Normalization) and layer.axis % rank == 1:
         return replace(layer, axis=-1)
-    if isinstance(layer, layers.ChannelShuffle):
+    if isinstance(layer, layers.Concat) and layer.origins:
+        return replace(layer, origins=tuple(map(_reordered, layer.origins)))
+    if isinstance(layer, layers.Splitter) and layer.views:
+        return replace(layer, views=tuple((_reordered(origin), _reordered(size)) for origin, size in layer.views))
+    if isinstance(layer, layers.ChannelShuffle | layers.Concat | layers.Splitter | layers.BatchNormalization):
         return replace(layer, axis=order.index(layer.axis % rank))
     return None
 

@@ -47,7 +47,7 @@ def _fold(rewriter: Rewriter, node: Node) -> bool:
         return False
     image, weights, *biases = source.inputs
     axis = 1 if getattr(product, "layout", "").startswith("NC") else x.info.rank - 1
-    if weights.value is None or any(bias.value is None for bias in biases) or not (terms := _affine(node, x, axis)):
+    if weights.value is None or any(bias.value is None for bias in biases) or not (terms := affine_terms(node, x, axis)):
         return False
 
     scale, shift = (np.broadcast_to(term, x.shape[axis]) for term in terms)
@@ -64,11 +64,15 @@ def _fold(rewriter: Rewriter, node: Node) -> bool:
     return True
 
 
-def _affine(node: Node, x: Tensor, axis: int) -> tuple[Array, Array] | None:
+def affine_terms(node: Node, x: Tensor, axis: int) -> tuple[Array, Array] | None:
     """(scale, shift) if the node computes x * scale + shift, with each constant along all but this axis."""
     layer, one, zero = node.layer, np.ones(1), np.zeros(1)
     if isinstance(layer, layers.Activation) and layer.function == "linear":
         return one * layer.parameters[0], one * layer.parameters[1]
+    if isinstance(layer, layers.BatchNormalization):
+        parameters = [tensor.value for tensor in node.inputs[1:] if tensor.value is not None]
+        fits = len(parameters) == 4 and layer.axis % x.info.rank == axis
+        return layer.affine(parameters, node.input_infos[1:]) if fits else None
     if not isinstance(layer, layers.ElementwiseBinary):
         return None
     x_first = node.inputs[0] is x

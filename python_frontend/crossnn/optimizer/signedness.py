@@ -18,6 +18,7 @@ from crossnn.tensors import Quantization, Tensor, TensorInfo
 _INDIFFERENT = (
     *(layers.Activation, layers.ElementwiseBinary, layers.Prelu, layers.Quantize, layers.Dequantize),
     *(layers.Pad, layers.Reshape, layers.Slice, layers.StridedSlice, layers.Transpose, layers.ArgMinMax, layers.Reduce),
+    *(layers.Splitter, layers.SpaceToDepth, layers.DepthToSpace, layers.SpaceToBatchNd, layers.BatchToSpaceNd),
 )
 
 
@@ -73,4 +74,8 @@ def _is_indifferent(node: Node) -> bool:
         return False
     if isinstance(node.layer, layers.Pooling2d):
         return node.layer.operator == "max" or node.layer.rounding == "even"
+    if isinstance(node.layer, layers.Concat):
+        return all(tensor.info.quantization == node.outputs[0].info.quantization for tensor in node.inputs)
+    if isinstance(node.layer, layers.Resize):
+        return node.layer.rule(node.input_infos, node.output_infos) == "move"
     return isinstance(node.layer, _INDIFFERENT)

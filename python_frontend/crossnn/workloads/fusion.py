@@ -62,10 +62,16 @@ def with_maps_fused(workloads: Sequence[Workload], results: Collection[Tensor]) 
             absorbable = any(tensor in filtered and reads[tensor] == 1 for tensor in workload.inputs)
             mapping = None if absorbable else workload.as_map()
         if mapping:
-            for tensor in mapping.operands:
-                if reads[tensor] == 1 and tensor in open_maps and (joined := _joined(open_maps[tensor], mapping)):
+            pending = list(mapping.operands)
+            while pending:
+                producer = open_maps.get(tensor := pending.pop())
+                if producer and reads[tensor] == 1 and (joined := _joined(producer, mapping)):
+                    # What both read now has a reader fewer, and may be joined in its turn, as x is in x * f(x).
+                    shared = [operand for operand in producer.operands if operand in mapping.operands]
+                    reads.subtract(shared)
+                    pending += shared
                     workload = mapping = joined
-                    del fused[tensor]
+                    del fused[tensor], open_maps[tensor]
             open_maps[mapping.output] = mapping
         fused[workload.output] = workload
     return list(fused.values())

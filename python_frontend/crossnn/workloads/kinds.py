@@ -234,6 +234,60 @@ class Gather(Workload):
     indices: Tensor
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scatter(Workload):
+    """The input [n, inner], with each row of updates [count, inner] in turn combined into the row that it names.
+
+    The [count] indices are int32. A negative one skips its row; the others are in range.
+    """
+
+    input: Tensor
+    indices: Tensor
+    updates: Tensor
+    operator: Literal["update", "add", "subtract", "multiply", "maximum", "minimum"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TopK(Workload):
+    """[rows, n] -> [rows, k]: the positions of each row's best values, best first, ties in their own order, NaN last."""
+
+    input: Tensor
+    largest: bool = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Suppress(Workload):
+    """Non-maximum suppression of float32 boxes [n, 4], as (top, left, bottom, right), by each row of scores [rows, n].
+
+    Boxes that reach the score threshold are taken best first, unless their intersection over union with one taken
+    before is over the other threshold. The output is int32 [rows, k]: their positions, and then -1.
+    """
+
+    boxes: Tensor
+    scores: Tensor
+    score_threshold: float
+    iou_threshold: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Call(Workload):
+    """A C function from outside crossnn: void function(const void *const *inputs, void *const *outputs).
+
+    Its tensors alone may be empty.
+    """
+
+    arguments: tuple[Tensor, ...]
+    more_outputs: tuple[Tensor, ...]
+    source: str = field(repr=False)
+    function: str
+    backend: str = ""
+    """The backend that wrote the function, if one did."""
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return (self.output, *self.more_outputs)
+
+
 @dataclass(frozen=True, eq=False)
 class Taps:
     """For each output position on one axis: (1 - fraction) * input[low] + fraction * input[high]."""

@@ -1,6 +1,8 @@
 """The portable backend: plain C for every workload, in every type."""
 
 from crossnn.backends.base import KernelBackend
-from crossnn.backends.c import elementwise, movement, products, reductions
+from crossnn.backends.c import calls, elementwise, movement, products, ranking, reductions
 
-BACKEND = KernelBackend("c", [*products.KERNELS, *reductions.KERNELS, *elementwise.KERNELS, *movement.KERNELS])
+_FAMILIES = (products, reductions, elementwise, movement, ranking, calls)
+
+BACKEND = KernelBackend("c", [kernel for family in _FAMILIES for kernel in family.KERNELS])

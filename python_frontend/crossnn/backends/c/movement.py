@@ -1,14 +1,20 @@
-"""Kernels that move elements without looking at them."""
+"""Kernels that move elements."""
 
 import math
+import textwrap
 from typing import Any
 
+import numpy as np
+
 from crossnn.backends.base import Context, Kernel
+from crossnn.backends.c.expression import statements
 from crossnn.backends.c.loops import index, loop_nest
-from crossnn.backends.c.source import pointer, structure, type_tag
+from crossnn.backends.c.source import c_type, pointer, structure, type_tag
 from crossnn.backends.c.steps import make_step
 from crossnn.backends.steps import Step, View
-from crossnn.workloads.kinds import Copy, Gather, Piece
+from crossnn.tensors import Tensor
+from crossnn.workloads.formula import Value
+from crossnn.workloads.kinds import Copy, Gather, Piece, Scatter
 
 _MEMCPY_BYTES = range(16, 2**16)
 """Runs of these sizes go to memcpy whole. Longer ones are cut up for threads."""
@@ -46,9 +52,10 @@ def _copy(workload: Copy, context: Context) -> list[Step]:
     return [piece_step(piece, workload) for piece in workload.pieces]
 
 
-def _gather(workload: Gather, context: Context) -> list[Step]:
-    outer, count, inner = workload.output.shape
-    body = structure(
+def gather_terms(workload: Gather) -> str:
+    """Declares the `gather_shape` s."""
+    _, count, inner = workload.output.shape
+    return structure(
         "gather_shape",
         "s",
         length=workload.input.shape[1],
@@ -56,12 +63,39 @@ def _gather(workload: Gather, context: Context) -> list[Step]:
         slice_bytes=inner * workload.input.dtype.itemsize,
         index_type=type_tag(workload.indices.dtype),
     )
-    body += "portable_gather(s, operands[0], operands[1], operands[2], begin, end);"
+
+
+def _gather(workload: Gather, context: Context) -> list[Step]:
+    outer, count, _ = workload.output.shape
+    body = gather_terms(workload) + "portable_gather(s, operands[0], operands[1], operands[2], begin, end);"
     cycles = outer * count * 10 + workload.output.info.nbytes // 8
     return [make_step(workload, "gather", "gather", body, workload.inputs, work=outer * count, cycles=cycles)]
+
+
+def _scatter(workload: Scatter, context: Context) -> list[Step]:
+    x, updates, (count, inner) = workload.input, workload.updates, workload.updates.shape
+    old, new = (Value("load", x.dtype, tensor=Tensor(name, x.info)) for name in ("row[i]", "update[i]"))
+    wide = np.float32 if x.dtype == np.float16 else x.dtype
+    combined = new if workload.operator == "update" else old.cast(wide).apply(workload.operator, new.cast(wide))
+    elements, program = combined.cast(x.dtype).program()
+    combine = textwrap.indent(statements(program, [element.name for element in elements]), " " * 8)
+    body = pointer("indices", workload.indices, 1) + pointer("updates", updates, 2)
+    body += pointer("output", workload.output, 3, writable=True)
+    body += f"""__builtin_memcpy(output, operands[0], {x.info.nbytes});
+for (size_t n = 0; n < {count}; n++) {{
+    if (indices[n] < 0) continue;
+    {c_type(x.dtype)} *row = output + (size_t)indices[n] * {inner};
+    const {c_type(x.dtype)} *update = updates + n * {inner};
+    for (size_t i = 0; i < {inner}; i++) {{
+{combine}        row[i] = v{len(program) - 1};
+    }}
+}}"""
+    cycles = x.info.nbytes // 8 + 4 * updates.info.size
+    return [make_step(workload, "scatter", "elementwise", body, workload.inputs, work=1, cycles=cycles)]
 
 
 KERNELS: list[Kernel[Any]] = [
     Kernel(name="copy", summary="any type and strides", workload=Copy, emit=_copy),
     Kernel(name="gather", summary="any type", workload=Gather, emit=_gather),
+    Kernel(name="scatter", summary="any type and operator", workload=Scatter, emit=_scatter),
 ]
