@@ -10,16 +10,18 @@ typedef struct gather_shape {
     element_type index_type;
 } gather_shape;
 
+/* Where the input has this slice of the output. */
+KERNEL size_t gathered_offset(gather_shape s, const void *indices, size_t slice) {
+    const int64_t length = (int64_t)s.length, given = load_integer(indices, slice % s.count, s.index_type);
+    const size_t index = (size_t)clamp_integer(given < 0 ? given + length : given, 0, length - 1);
+    return (slice / s.count * s.length + index) * s.slice_bytes;
+}
+
 /* A unit of work is a slice of the output. */
 KERNEL void portable_gather(gather_shape s, const uint8_t *input, const void *indices, uint8_t *output, size_t begin,
                             size_t end) {
-    const int64_t length = (int64_t)s.length;
-    for (size_t unit = begin; unit < end; unit++) {
-        const int64_t given = load_integer(indices, unit % s.count, s.index_type);
-        const size_t index = (size_t)clamp_integer(given < 0 ? given + length : given, 0, length - 1);
-        __builtin_memcpy(output + unit * s.slice_bytes, input + (unit / s.count * s.length + index) * s.slice_bytes,
-                         s.slice_bytes);
-    }
+    for (size_t unit = begin; unit < end; unit++)
+        __builtin_memcpy(output + unit * s.slice_bytes, input + gathered_offset(s, indices, unit), s.slice_bytes);
 }
 
 #endif

@@ -5,9 +5,20 @@ The device tests run them all, and docs/support.md is made from them.
 
 from functools import cache
 
-from device_tests.catalogue import elementwise, movement, products, reductions
+from device_tests.catalogue import (
+    detection,
+    elementwise,
+    images,
+    indexing,
+    joining,
+    movement,
+    products,
+    recurrent,
+    reductions,
+)
 
-GROUPS = {module.__name__.rpartition(".")[2]: module for module in (products, elementwise, reductions, movement)}
+_MODULES = (products, elementwise, reductions, movement, joining, indexing, images, recurrent, detection)
+GROUPS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
 
 @cache

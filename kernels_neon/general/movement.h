@@ -2,6 +2,7 @@
 #ifndef CROSSNN_KERNELS_NEON_MOVEMENT_H
 #define CROSSNN_KERNELS_NEON_MOVEMENT_H
 
+#include "kernels_c/gather.h"
 #include "kernels_neon/general/blocks.h"
 
 /* The last vector overlaps the one before it, which is quicker than a tail of smaller moves. */
@@ -12,6 +13,12 @@ KERNEL void copy_run(uint8_t *restrict to, const uint8_t *restrict from, size_t 
     }
     _Pragma("GCC unroll 4") for (size_t at = 0; at + 16 <= bytes; at += 16) vst1q_u8(to + at, vld1q_u8(from + at));
     if (bytes % 16) vst1q_u8(to + bytes - 16, vld1q_u8(from + bytes - 16));
+}
+
+KERNEL void neon_gather(gather_shape s, const uint8_t *input, const void *indices, uint8_t *output, size_t begin,
+                        size_t end) {
+    for (size_t unit = begin; unit < end; unit++)
+        copy_run(output + unit * s.slice_bytes, input + gathered_offset(s, indices, unit), s.slice_bytes);
 }
 
 KERNEL void fill_run(uint8_t *restrict to, const uint8_t *restrict element, size_t size, size_t bytes) {

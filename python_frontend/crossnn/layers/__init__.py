@@ -25,6 +25,7 @@ from crossnn.layers.blocks import BatchToSpaceNd, DepthToSpace, SpaceToBatchNd, 
 from crossnn.layers.control import Merge, Switch
 from crossnn.layers.conversion import Cast, Dequantize, FakeQuantization, Quantize
 from crossnn.layers.convolution import Convolution2d, Convolution3d, DepthwiseConvolution2d, TransposeConvolution2d
+from crossnn.layers.detection import DetectionPostProcess
 from crossnn.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary, LogicalBinary, Select
 from crossnn.layers.external import PreCompiled, StandIn
 from crossnn.layers.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
@@ -50,6 +51,7 @@ from crossnn.layers.normalization import (
 )
 from crossnn.layers.pooling import Pooling2d, Pooling3d
 from crossnn.layers.products import BatchMatMul, FullyConnected
+from crossnn.layers.recurrent import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
 from crossnn.layers.reduction import ArgMinMax, CumulativeSum, LogSoftmax, Reduce, Softmax, TopK
 from crossnn.layers.resize import Resize
 
@@ -74,6 +76,7 @@ __all__ = [
     "DepthToSpace",
     "DepthwiseConvolution2d",
     "Dequantize",
+    "DetectionPostProcess",
     "Division",
     "ElementwiseBinary",
     "ElementwiseUnary",
@@ -92,6 +95,7 @@ __all__ = [
     "LayerNormalization",
     "LogSoftmax",
     "LogicalBinary",
+    "Lstm",
     "Maximum",
     "Mean",
     "Merge",
@@ -105,7 +109,9 @@ __all__ = [
     "Pooling3d",
     "PreCompiled",
     "Prelu",
+    "QLstm",
     "Quantize",
+    "QuantizedLstm",
     "Rank",
     "Reduce",
     "Reshape",
@@ -131,4 +137,5 @@ __all__ = [
     "TopK",
     "Transpose",
     "TransposeConvolution2d",
+    "UnidirectionalSequenceLstm",
 ]

@@ -1,6 +1,6 @@
 """The fixed-point functions behind LiteRT's quantized softmax and activations.
 
-Values are int64 arrays that hold 32-bit numbers. Qm.n has m integer and n fractional bits.
+Values are int64 arrays that hold numbers of a sign and 31 `bits`, or 15. Qm.n has m integer and n fractional bits.
 """
 
 import math
@@ -14,42 +14,62 @@ from crossnn.tensors import Array
 ONE = 2**31 - 1  # As near to 1 as Q0.31 comes.
 
 
-def multiply(a: ArrayLike, b: ArrayLike) -> Array:
-    """a * b / 2**31, rounded half up."""
-    return np.minimum((np.asarray(a, np.int64) * np.asarray(b, np.int64) + 2**30) >> 31, ONE)
+def multiply(a: ArrayLike, b: ArrayLike, bits: int = 31) -> Array:
+    """a * b / 2**bits, rounded half up."""
+    return np.minimum((np.asarray(a, np.int64) * np.asarray(b, np.int64) + 2 ** (bits - 1)) >> bits, 2**bits - 1)
 
 
-def shift_left(x: Array, bits: ArrayLike) -> Array:
-    return np.clip(x << np.asarray(bits, np.int64), -(2**31), ONE)
+def shift_left(x: Array, places: ArrayLike, bits: int = 31) -> Array:
+    return np.clip(x << np.asarray(places, np.int64), -(2**bits), 2**bits - 1)
 
 
 def bit_length(x: Array) -> Array:
     return np.frexp(x)[1].astype(np.int64)
 
 
-def exp_of_negative(x: Array, integer_bits: int = 5) -> Array:
-    """exp(x) in Q0.31 for x <= 0: a Taylor series about -1/8, times exp(-2**k) for each bit k of what remains."""
-    fraction_bits = 31 - integer_bits
+def exp_of_negative(x: Array, integer_bits: int = 5, bits: int = 31) -> Array:
+    """exp(x) for x <= 0: a Taylor series about -1/8, times exp(-2**k) for each bit k of what remains."""
+    fraction_bits, one = bits - integer_bits, 2**bits
     quarter = 1 << (fraction_bits - 2)
     within_quarter = (x & (quarter - 1)) - quarter
-    t = shift_left(within_quarter, integer_bits) + 2**28
-    t2 = multiply(t, t)
-    higher_terms = multiply(rounding_shift(multiply(t2, t2), 2) + multiply(t2, t), round(2**31 / 3)) + t2
-    centre = round(math.exp(-1 / 8) * 2**31)
-    result = centre + multiply(centre, t + rounding_shift(higher_terms, 1))
+    t = shift_left(within_quarter, integer_bits, bits) + one // 8
+    t2 = multiply(t, t, bits)
+    t3_and_t4 = rounding_shift(multiply(t2, t2, bits), 2) + multiply(t2, t, bits)
+    higher_terms = multiply(t3_and_t4, round(one / 3), bits) + t2
+    centre = round(math.exp(-1 / 8) * one)
+    result = np.minimum(centre + multiply(centre, t + rounding_shift(higher_terms, 1), bits), one - 1)
     for k in range(-2, integer_bits):
         has_bit = (within_quarter - x) >> (fraction_bits + k) & 1
-        result = np.where(has_bit, multiply(result, round(math.exp(-(2.0**k)) * 2**31)), result)
-    return np.where(x == 0, ONE, result)
+        result = np.where(has_bit, multiply(result, round(math.exp(-(2.0**k)) * one), bits), result)
+    return np.where(x == 0, one - 1, result)
 
 
-def one_over_one_plus(x: Array) -> Array:
-    """1 / (1 + x) for Q0.31 x in [0, 1), by three Newton steps in Q2.29."""
-    half_denominator = (x + ONE + 1) >> 1
-    estimate = round(48 / 17 * 2**29) + multiply(half_denominator, round(-32 / 17 * 2**29))
+def _two_over_one_plus(x: Array, bits: int) -> Array:
+    """2 / (1 + x) with two integer bits, for x in [0, 1), by three Newton steps."""
+    half_denominator, one = (x + 2**bits) >> 1, 2 ** (bits - 2)
+    estimate = round(48 / 17 * one) + multiply(half_denominator, round(-32 / 17 * one), bits)
     for _ in range(3):
-        estimate = estimate + shift_left(multiply(estimate, 2**29 - multiply(half_denominator, estimate)), 2)
-    return shift_left(estimate, 1)
+        error = one - multiply(half_denominator, estimate, bits)
+        estimate = estimate + shift_left(multiply(estimate, error, bits), 2, bits)
+    return estimate
+
+
+def one_over_one_plus(x: Array, bits: int = 31) -> Array:
+    return shift_left(_two_over_one_plus(x, bits), 1, bits)
+
+
+def short_sigmoid(codes: Array) -> Array:
+    """From Q3.12 to Q0.15, as the gates of integer LSTMs compute it."""
+    x = codes.astype(np.int64)
+    upper = one_over_one_plus(exp_of_negative(-np.abs(x), 3, 15), 15)
+    return np.select([x > 0, x < 0], [upper, 2**15 - 1 - upper], 2**14)
+
+
+def short_tanh(codes: Array, integer_bits: int = 3) -> Array:
+    """From 16 bits to Q0.15, as integer LSTMs compute it."""
+    x = codes.astype(np.int64)
+    exponential = exp_of_negative(-np.abs(x), integer_bits + 1, 15)
+    return np.sign(x) * shift_left(_two_over_one_plus(exponential, 15) - 2**13, 2, 15)
 
 
 def softmax_exponentials(scale: float, beta: float) -> Array:

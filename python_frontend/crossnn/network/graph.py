@@ -2,16 +2,18 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from crossnn.errors import InputError
 from crossnn.layers.base import Layer
+from crossnn.layers.external import StandIn
 from crossnn.tensors import Quantization, Tensor, TensorInfo, constant
 
 
@@ -125,6 +127,19 @@ class Network:
         if name in self.outputs:
             raise InputError(f"The network already has an output named {name!r}.")
         self.outputs[name] = self._member(tensor)
+
+    def attach(
+        self, name: str, *, function: Callable[..., Any] | None = None, c_source: str = "", c_function: str = ""
+    ) -> None:
+        """Gives the StandIn layer of this name its NumPy function, its C function, or both."""
+        given = {"function": function, "c_source": c_source, "c_function": c_function}
+        places = [i for i, node in enumerate(self.nodes) if node.name == name and isinstance(node.layer, StandIn)]
+        if not places:
+            names = [node.name for node in self.nodes if isinstance(node.layer, StandIn)]
+            raise InputError(f"The network has no StandIn layer named {name!r}.", f"Its StandIn layers are {names}.")
+        for place in places:
+            layer = replace(self.nodes[place].layer, **{key: value for key, value in given.items() if value})
+            self.nodes[place] = replace(self.nodes[place], layer=layer)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a file that `crossnn.load` reads back with no loss."""

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from crossnn import layers
+from crossnn.layers.blocks import _Blocks
 from crossnn.network.graph import Node
 from crossnn.tensors import Tensor
 from crossnn.workloads.builder import Builder
@@ -83,3 +84,26 @@ def _pad(b: Builder, layer: layers.Pad, node: Node) -> Tensor:
             place = place.along(axis, sum(count for _, count, _ in runs[:which]), runs[which][1])
         parts.append((source, place))
     return b.assemble(output, parts)
+
+
+def _blocks_moved(b: Builder, layer: _Blocks, x: Tensor) -> Tensor:
+    split, permutation, joined = layer.factors(x.shape)
+    return b.copied(Strided.of(x, split).transposed(permutation), joined)
+
+
+@lowers(layers.SpaceToDepth, layers.DepthToSpace)
+def _depth(b: Builder, layer: _Blocks, node: Node) -> Tensor:
+    return _blocks_moved(b, layer, node.inputs[0])
+
+
+@lowers(layers.SpaceToBatchNd)
+def _space_to_batch(b: Builder, layer: layers.SpaceToBatchNd, node: Node) -> Tensor:
+    (x,) = node.inputs
+    return _blocks_moved(b, layer, b.padded(Strided.of(x), layer.pads(x.info.rank), x.info.zero_point))
+
+
+@lowers(layers.BatchToSpaceNd)
+def _batch_to_space(b: Builder, layer: layers.BatchToSpaceNd, node: Node) -> Tensor:
+    whole = _blocks_moved(b, layer, node.inputs[0])
+    origin = [before for before, _ in layer.pads(whole.info.rank)]
+    return b.copied(Strided.of(whole).window(origin, node.outputs[0].shape))

@@ -1,4 +1,4 @@
-"""Copies: runs, fills and transposes."""
+"""Copies: runs, fills, transposes and gathers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,10 +6,10 @@ from typing import Any
 
 from crossnn.backends.base import Context, Kernel
 from crossnn.backends.c.loops import index, loop_nest
-from crossnn.backends.c.movement import piece_view
+from crossnn.backends.c.movement import gather_terms, piece_view
 from crossnn.backends.neon.general.steps import NEEDS_NEON, make_step
 from crossnn.backends.steps import Step
-from crossnn.workloads.kinds import Copy, Piece
+from crossnn.workloads.kinds import Copy, Gather, Piece
 
 _VECTOR_BYTES = 16
 _UNIT_BYTES = 4096
@@ -92,6 +92,18 @@ def _refusal(workload: Copy, context: Context) -> str | None:
     return None
 
 
+def _gather(workload: Gather, context: Context) -> list[Step]:
+    slices = math.prod(workload.output.shape[:2])
+    body = gather_terms(workload) + "neon_gather(s, operands[0], operands[1], operands[2], begin, end);"
+    cycles = 10 * slices + workload.output.info.nbytes // 8
+    return [make_step(workload, "gather", "movement", body, workload.inputs, work=slices, cycles=cycles)]
+
+
+def _gather_refusal(workload: Gather, context: Context) -> str | None:
+    is_short = workload.output.shape[2] * workload.output.dtype.itemsize < _VECTOR_BYTES
+    return "its slices are shorter than a vector" if is_short else None
+
+
 KERNELS: list[Kernel[Any]] = [
     Kernel(
         name="copy",
@@ -100,5 +112,13 @@ KERNELS: list[Kernel[Any]] = [
         emit=_copy,
         refusal=_refusal,
         features=NEEDS_NEON,
-    )
+    ),
+    Kernel(
+        name="gather",
+        summary="any type, in slices of 16 bytes or more",
+        workload=Gather,
+        emit=_gather,
+        refusal=_gather_refusal,
+        features=NEEDS_NEON,
+    ),
 ]
