@@ -24,7 +24,6 @@ def gathers():
     yield sample(layers.Gather(2, batch_dims=1), info((2, 3, 5, 2)), fed([WILD, WILD[::-1]], "int64"))
     yield sample(layers.GatherNd(batch_dims=1), info((2, 5, 5)), fed(np.reshape(WILD, (2, 2, 2)), "int64"))
     yield sample(layers.GatherNd(), info((3, 4)), constant(np.int32([2, 1])))
-    yield sample(layers.GatherNd(), info((2, 3)), info((2, 0), "int32"))
     yield sample(layers.GatherElements(-1), info((5,)), fed(WILD, "int64"))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,6 +37,16 @@ class DeviceChoice:
         from crossnn.devices.fleet import side_by_side
 
         return side_by_side(self.specs, job, **self.overrides)
+
+    def report_failures(self, results: Sequence[object]) -> int:
+        """Prints why some devices gave no result, and returns the exit status."""
+        from crossnn.devices.fleet import Failure
+
+        failures = [result for result in results if isinstance(result, Failure)]
+        for failure in failures:
+            where = f"{failure.device}: " if len(results) > 1 else ""
+            click.echo(f"crossnn: {where}{failure.error}", err=True)
+        return max((failure.exit_status for failure in failures), default=0)
 
 
 _DEVICE_OPTIONS = {
@@ -124,6 +134,11 @@ _INPUT_OPTIONS = {
     "scale": click.option("--scale", callback=_numbers, metavar="N,...", help="Then multiplies them, such as 1/255."),
     "bgr": click.option("--bgr", is_flag=True, default=None, help="The model wants blue first."),
 }
+
+
+def picture_options(function: Command) -> Command:
+    """Adds --resize, --mean, --scale and --bgr."""
+    return _with_options(function, {name: option for name, option in _INPUT_OPTIONS.items() if name != "paths"})
 
 
 def input_options(function: Command) -> Command:

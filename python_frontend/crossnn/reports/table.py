@@ -17,7 +17,7 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[obj
     cells = [[f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
-        figures = all(_FIGURE.fullmatch(row[index]) for row in cells)
+        figures = all(is_figure(row[index]) for row in cells)
         table.add_column(Text(heading), justify="right" if figures else "left", overflow="fold", no_wrap=figures)
     for row in cells:
         table.add_row(*map(Text, row))
@@ -25,6 +25,10 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[obj
     if not console.is_terminal:
         console.width = _UNLIMITED
     console.print(Text(printable(title), "bold"), table, "", sep="\n")
+
+
+def is_figure(text: str) -> bool:
+    return bool(_FIGURE.fullmatch(text))
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,84 @@
+"""crossnn verify"""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from crossnn.cli.device_options import DeviceChoice, Inputs, device_options, input_options
+from crossnn.cli.options import model_options
+from crossnn.cli.reporting import Reports, report_options
+
+if TYPE_CHECKING:
+    from crossnn.cli.source import ModelSource
+    from crossnn.devices import Device
+
+
+@click.command("verify")
+@model_options
+@device_options
+@input_options
+@click.option("--samples", type=click.IntRange(1, 1000), default=1, metavar="N", help="Of random inputs.")
+@click.option("--outputs-only", is_flag=True, help="Check the layers only if an output is wrong.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Of a float tensor's largest magnitude. Integer results must always be exact.",
+)
+@click.option(
+    "--against-source", is_flag=True, help="Also compare with LiteRT or ONNX Runtime, which must be installed."
+)
+@click.option(
+    "--reproducer",
+    type=Path,
+    default="crossnn-reproducer",
+    show_default=True,
+    metavar="DIR",
+    help="Where to save the first wrong layer, with its inputs.",
+)
+@report_options
+def command(
+    source: "ModelSource",
+    devices: DeviceChoice,
+    inputs: Inputs,
+    reports: Reports,
+    samples: int,
+    outputs_only: bool,
+    tolerance: float | None,
+    against_source: bool,
+    reproducer: Path,
+) -> int:
+    """Run MODEL, a model file or a build's folder, on each device, and compare every layer with the reference.
+
+    Without --inputs, the inputs are random.
+    """
+    from crossnn import measure
+    from crossnn.measure.reproducer import INPUTS_FILE, NETWORK_FILE
+    from crossnn.measure.source_runtimes import find_source_runtime
+
+    runtime = find_source_runtime(source.path) if against_source else None
+
+    def verify(device: "Device") -> measure.Verification:
+        return measure.verify(
+            source.build(device, inputs.shapes),
+            device,
+            inputs.arrays,
+            threads=source.threads,
+            samples=samples,
+            layers=not outputs_only,
+            tolerance=tolerance,
+            source_runtime=runtime,
+            options=None if source.is_build else source.options.for_machine(device.machine),
+        )
+
+    results = devices.on_each(verify)
+    status = reports.publish("verify", source.path, results)
+    for result in results:
+        if isinstance(result, measure.Verification) and result.reproducer:
+            folder = reproducer / re.sub(r"\W+", "-", result.subject.device) if len(results) > 1 else reproducer
+            result.reproducer.save(folder)
+            again = f"verify {folder / NETWORK_FILE} with --inputs {folder / INPUTS_FILE}"
+            click.echo(f"crossnn: To see that layer alone, {again}", err=True)
+    return status

@@ -1,0 +1,122 @@
+"""Results as rows of text, for the terminal and for the HTML report."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from crossnn.devices.fleet import Failure
+from crossnn.measure.comparison import Comparison
+from crossnn.measure.results import Benchmark, LayerResult, Result, Verification
+from crossnn.quantization import Quantized
+
+_TITLES = {
+    "time": "Latency in ms",
+    "emulated time": "Emulated time in ms, which says nothing of a real board's latency",
+    "instructions": "Instructions for one inference, counted under QEMU",
+}
+
+
+class Table(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def verdict(passed: bool) -> str:
+    return "pass" if passed else "FAIL"
+
+
+def label(result: Result) -> str:
+    return result.device if isinstance(result, Failure) else str(result.subject)
+
+
+def problems(result: Result) -> list[str]:
+    return [result.error] if isinstance(result, Failure) else result.problems
+
+
+def overview(results: Sequence[Result]) -> Iterator[Table]:
+    """Measurements by different methods never share a table."""
+    if checks := [result for result in results if isinstance(result, Verification)]:
+        headings = ["Device", "Variant", "Result", "Layers checked", "Largest error", "Allowed", "Runner's SHA-256"]
+        yield Table("Against the reference", headings, [_verification_row(check) for check in checks])
+    for method, title in _TITLES.items():
+        if runs := [result for result in results if isinstance(result, Benchmark) and result.method == method]:
+            rows = [_benchmark_row(run) for run in runs]
+            yield Table(title, list(rows[0]), [list(row.values()) for row in rows])
+    if failures := [result for result in results if isinstance(result, Failure)]:
+        yield Table("No result", ["Device", "Cause"], [(f.device, f.error.partition("\n")[0]) for f in failures])
+
+
+def _worst(comparisons: Sequence[Comparison]) -> tuple[str, str]:
+    worst = max(comparisons, key=lambda each: (not each.passed, each.max_error), default=None)
+    return (f"{worst.max_error:.3g}", f"{worst.allowed_error:.3g}") if worst else ("-", "-")
+
+
+def _verification_row(check: Verification) -> list[object]:
+    checked = {name for layer in check.layers if layer.tensors for name in layer.layers}
+    subject = check.subject
+    return [
+        subject,
+        subject.variant,
+        verdict(check.passed),
+        len(checked),
+        *_worst(check.outputs),
+        subject.runner_sha256[:16],
+    ]
+
+
+def _benchmark_row(run: Benchmark) -> dict[str, object]:
+    row: dict[str, object] = {
+        "Device": run.subject,
+        "Result": verdict(run.passed) + ", unreliable" * bool(run.unreliable),
+    }
+    if latency := run.latency:
+        times = {"Median": latency.median_ms, "p90": latency.p90_ms, "p99": latency.p99_ms, "Spread": latency.spread_ms}
+        row |= {name: f"{ms:.3f}" for name, ms in (times | {"Cold start": run.cold_start_ms or 0}).items()}
+        row |= {"Runs": latency.runs, "Peak memory": _size(run.peak_memory_bytes)}
+    else:
+        busiest = max(run.thread_instructions or [0]) / (run.instructions or 1)
+        row |= {"Instructions": run.instructions, "Busiest thread": f"{busiest:.0%}"}
+    change = f"{run.baseline.now / run.baseline.before - 1:+.1%}" if run.baseline and run.baseline.before else "-"
+    return row | {"Arena": _size(run.arena_bytes), "Weights": _size(run.weight_bytes), "Change": change}
+
+
+def _size(count: int | None) -> str:
+    if count is None:
+        return "-"
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
+
+
+def layer_table(result: Verification | Benchmark, layers: Sequence[LayerResult]) -> Table:
+    common = ["Step", "Layers", "Backend", "Kernel"]
+    rows: list[list[object]] = [[layer.step, layer.name, layer.backend, layer.kernel] for layer in layers]
+    if isinstance(result, Verification):
+        for row, layer in zip(rows, layers, strict=True):
+            row += [*_worst(layer.tensors), verdict(layer.passed) if layer.tensors else "-"]
+        return Table(f"Layers on {result.subject}", [*common, "Largest error", "Allowed", "Result"], rows)
+    total = sum(layer.cost for layer in result.layers) or 1
+    for row, layer in zip(rows, layers, strict=True):
+        row += [layer.macs, f"{layer.cost:.3f}" if result.latency else layer.instructions, f"{layer.cost / total:.1%}"]
+    unit = {"time": "ms", "emulated time": "Emulated ms", "instructions": "Instructions"}[result.method]
+    return Table(f"Layers on {result.subject}", [*common, "MACs", unit, "Share"], rows)
+
+
+def conditions(run: Benchmark) -> list[str]:
+    """What the board was doing meanwhile, and any reason to distrust the figures."""
+    lines = [f"Unreliable: {reason}." for reason in run.unreliable]
+    if not run.conditions:
+        return lines
+    for clock in run.conditions.clocks:
+        speeds = f", at {min(clock.khz) // 1000} to {max(clock.khz) // 1000} MHz" if clock.khz else ""
+        lines.append(f"Cores {','.join(map(str, clock.cpus))}: governor {clock.governor}{speeds}.")
+    if heat := run.conditions.celsius:
+        lines.append(f"Temperature: {heat[0]:.0f} °C at the start, {max(heat):.0f} °C at most.")
+    return lines
+
+
+def quantization_table(result: Quantized) -> Table:
+    rows = [
+        (layer.name, layer.kind, "int8" if layer.is_int8 else "float", f"{layer.error:.2%}", f"{layer.snr_db:.1f}")
+        for layer in result.layers
+    ]
+    title = f"Error of each layer against the float model, on {result.measured_samples} samples"
+    return Table(title, ["Layer", "Kind", "Type", "RMS error", "SNR in dB"], rows)
