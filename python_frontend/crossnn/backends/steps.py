@@ -1,6 +1,7 @@
 """Steps: what backends return. They are plain records, which the planner places and `codegen` renders."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from crossnn.tensors import Tensor
 from crossnn.workloads.kinds import Workload
@@ -78,6 +79,8 @@ class Step:
     scratch_bytes: int = 0
     """For each thread. It holds nothing on entry."""
     view: View | None = None
+    command: Any = None
+    """For a step on another processor: what its driver is to do, in place of `code`."""
 
     @property
     def layers(self) -> tuple[str, ...]:

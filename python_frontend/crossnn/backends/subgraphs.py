@@ -32,7 +32,7 @@ class SubgraphBackend(Backend):
         """
 
     def precompile(self, network: Network, machine: Machine) -> Network:
-        readers, results, nodes = network.readers(), set(network.results()), []
+        readers, results, nodes = network.readers(), set(network.results()), list[Node]()
         for claimed, run in itertools.groupby(network.nodes, lambda node: self.claims(node, machine)):
             nodes += [self._replacement(list(run), readers, results, machine)] if claimed else run
         return network.rebuilt(nodes)

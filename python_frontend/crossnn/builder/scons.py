@@ -28,7 +28,7 @@ def make(recipe: Recipe, folder: Path) -> None:
     (folder / "recipe.json").write_text(json.dumps(recipe.as_json(folder)))
     rules = ROOT / "toolchains"
     jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS)
-    command = [sys.executable, "-m", "SCons", "-s", f"-j{jobs}", "--no-site-dir", "-I", rules]
+    command = [sys.executable, "-m", "SCons", "-s", f"-j{jobs}", "--no-site-dir", "-I", str(rules)]
     environment = {name: value for name, value in os.environ.items() if name != "SCONSFLAGS"}
     run_tool([*command, "-f", rules / "model.scons"], cwd=folder, env=environment)
     for name in _LEFT_OVER_FILES:

@@ -1,6 +1,7 @@
 """crossnn bench"""
 
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
     from crossnn.devices import Device
     from crossnn.measure.results import Result
 
-_SWEPT = {"backends": lambda word: tuple(word.split("+")), "precision": str.lower, "threads": int}
+_SWEPT: dict[str, Callable[[str], Any]] = {
+    "backends": lambda word: tuple(word.split("+")),
+    "precision": str.lower,
+    "threads": int,
+}
 
 
 def _sweeps(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[dict[str, Any]]:

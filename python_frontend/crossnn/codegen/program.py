@@ -11,7 +11,7 @@ from crossnn.workloads.kinds import Workload
 
 
 def uses_driver(step: Step) -> bool:
-    return step.backend == "opencl"
+    return step.command is not None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from crossnn.codegen import opencl
 from crossnn.codegen.kernels import NO_EXECUTABLE_STACK, KernelFiles
 from crossnn.codegen.program import Program, Source
 from crossnn.codegen.tables import Tables, driver_symbol
@@ -40,8 +41,6 @@ def generate(program: Program) -> Generated:
             texts[path] = text
             sources.append(Source(path, "model", variant.machine))
         if variant.has_driver:
-            from crossnn.codegen import opencl
-
             path = f"driver_{identifier(variant.name)}.c"
             texts[path] = opencl.render(driver_symbol(program, variant), variant.plan.steps)
             sources.append(Source(path, "model"))

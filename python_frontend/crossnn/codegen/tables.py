@@ -1,10 +1,10 @@
 """The C file that describes a model as data: its tensors, and each variant's table of steps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from crossnn.backends.steps import Code, DeviceTensor, Step
 from crossnn.codegen.program import Program, Variant, uses_driver
-from crossnn.codegen.text import comment, identifier, string_literal
+from crossnn.codegen.text import array_literal, comment, identifier, string_literal
 from crossnn.planner import Weights
 from crossnn.targets import FEATURES
 from crossnn.tensors import Tensor
@@ -69,12 +69,12 @@ class Tables:
                 "type": f"CROSSNN_{info.dtype.name.upper()}",
                 "bytes": info.nbytes,
                 "rank": info.rank,
-                "shape": _array("size_t", info.shape),
+                "shape": array_literal("size_t", info.shape),
             }
             if quantization := info.quantization:
                 fields["scale_count"] = len(quantization.scales)
-                fields["scales"] = _array("float", (f"{scale:.9e}f" for scale in quantization.scales))
-                fields["zero_points"] = _array("int32_t", quantization.zero_points)
+                fields["scales"] = array_literal("float", (f"{scale:.9e}f" for scale in quantization.scales))
+                fields["zero_points"] = array_literal("int32_t", quantization.zero_points)
                 fields["quantized_axis"] = quantization.axis or 0
             rows.append(_structure(fields))
         return self._table("crossnn_tensor", name, rows)
@@ -101,8 +101,8 @@ class Tables:
                 "scratch_bytes": variant.scratch_bytes,
                 "steps": self._table("crossnn_step_entry", f"steps_{tag}", steps),
                 "step_count": len(steps),
-                "input_offsets": _array("uint32_t", (plan.offsets[t] for t in program.inputs.values())),
-                "output_offsets": _array("uint32_t", (plan.offsets[t] for t in program.outputs.values())),
+                "input_offsets": array_literal("uint32_t", (plan.offsets[t] for t in program.inputs.values())),
+                "output_offsets": array_literal("uint32_t", (plan.offsets[t] for t in program.outputs.values())),
                 "states": self._table("crossnn_state", f"states_{tag}", states),
                 "state_count": len(states),
             }
@@ -115,7 +115,7 @@ class Tables:
             {
                 "info": f"{{{info}}}",
                 "kernel": "NULL" if uses_driver(step) else symbols[step.code],
-                "operands": _array("crossnn_operand", operands),
+                "operands": array_literal("crossnn_operand", operands),
                 "operand_count": len(operands),
                 "work": step.work,
                 "useful_threads": 1 if uses_driver(step) else useful_threads(step),
@@ -128,11 +128,6 @@ class Tables:
         if isinstance(tensor, DeviceTensor):
             return "{CROSSNN_DEVICE, 0}"
         return f"{{CROSSNN_ARENA, {variant.plan.offsets[tensor]}}}"
-
-
-def _array(c_type: str, items: Iterable[object]) -> str:
-    listed = ", ".join(map(str, items))
-    return f"(const {c_type}[]){{{listed}}}" if listed else "NULL"
 
 
 def _structure(fields: Mapping[str, object], indent: str = "    ") -> str:

@@ -1,6 +1,7 @@
 """Users' text, made safe to stand in C."""
 
 import re
+from collections.abc import Iterable
 
 _LONGEST_COMMENT = 100
 
@@ -18,3 +19,8 @@ def comment(text: str) -> str:
 
 def identifier(text: str) -> str:
     return re.sub(r"\W", "_", text, flags=re.ASCII)
+
+
+def array_literal(c_type: str, items: Iterable[object]) -> str:
+    listed = ", ".join(map(str, items))
+    return f"(const {c_type}[]){{{listed}}}" if listed else "NULL"

@@ -107,7 +107,9 @@ class FakeQuantization(Layer):
         """The scale, the zero point, and the lowest and highest code."""
         low, high = int(self.narrow_range), 2**self.bits - 1
         scale = (np.float32(self.maximum) - np.float32(self.minimum)) / np.float32(high - low)
-        zero_point = arithmetic.round_away(np.clip(np.float32(low) - np.float32(self.minimum) / scale, low, high))
+        zero_point = arithmetic.round_away(
+            np.asarray(np.float32(low) - np.float32(self.minimum) / scale).clip(low, high)
+        )
         return float(scale), int(zero_point), low, high
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:

@@ -72,7 +72,7 @@ class _Convolution(_Filter):
 
     def _tap_product(self, pixels: Array, weights: Array, tap: Shape) -> Array:
         """Channels-last pixels times the weights at one position of the window."""
-        matrix = windows.to_channels_last(weights, self.layout)[:, *tap, :]
+        matrix = np.moveaxis(windows.to_channels_last(weights, self.layout), 0, -2)[tap]
         filters, depth = matrix.shape
         left = pixels.reshape(math.prod(pixels.shape[:-1]), self.groups, depth).swapaxes(0, 1)
         right = np.ascontiguousarray(matrix).reshape(self.groups, filters // self.groups, depth).mT

@@ -81,7 +81,7 @@ class DetectionPostProcess(Layer):
 
     def _kept(self, boxes: Array, scores: Array, limit: int) -> list[int]:
         order = np.argsort(-scores, kind="stable")
-        order, kept = order[scores[order] >= np.float32(self.score_threshold)], []
+        order, kept = order[scores[order] >= np.float32(self.score_threshold)], list[int]()
         areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
         while order.size and len(kept) < limit:
             best, order = int(order[0]), order[1:]

@@ -115,7 +115,7 @@ class GatherElements(Layer):
 
     def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
         data, indices = values
-        coordinates = list(np.indices(indices.shape, sparse=True))
+        coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
         coordinates[self.axis] = _clamped(indices, data.shape[self.axis])
         return [data[*coordinates]]
 

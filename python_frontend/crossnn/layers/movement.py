@@ -106,7 +106,7 @@ class Pad(Layer):
         x = checks.only_input(inputs)
         checks.expect(len(self.padding) == x.rank, f"a pair (before, after) for each axis of {x}", self.padding)
         if self.mode != "constant":
-            extends_empty = any(sum(pads) and not n for n, pads in zip(x.shape, self.padding, strict=True))
+            extends_empty = any(any(pads) and not n for n, pads in zip(x.shape, self.padding, strict=True))
             checks.expect(not extends_empty, f"elements to repeat in {self.mode} mode", x)
         return [x.with_shape(n + sum(pads) for n, pads in zip(x.shape, self.padding, strict=True))]
 

@@ -64,7 +64,12 @@ class _Pooling(_Activated):
     def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
         (info,), (out,), window = inputs, outputs, self.window(inputs)
         x = windows.to_channels_last(values[0], self.layout)
-        if not self.works_on_codes(inputs, outputs):
+        if self.operator == "average" and not info.is_float and not self.works_on_codes(inputs, outputs):
+            # Codes add up exactly, so that ties do not hang on the order of a float sum.
+            sums = _folded(np.add, arithmetic.centred(x, info), window, 0).astype(np.float32)
+            mean = sums * np.float32(info.scale) / self.divisors(inputs).astype(np.float32)
+            result = self._stored(mean, out, self.rounding)
+        elif not self.works_on_codes(inputs, outputs):
             result = self._stored(self._pooled(arithmetic.real_values(x, info), inputs), out, self.rounding)
         elif self.operator == "max":
             result = clamped(_folded(np.maximum, x, window, np.iinfo(x.dtype).min), self.activation, out)

@@ -251,7 +251,7 @@ class QLstm(_FullCell):
         """The clips of the cell state and of the projection, as codes."""
         cell = np.float32(self.cell_clip) / np.float32(infos["cell state"].scale)
         projection = np.float32(self.projection_clip) / np.float32(infos["hidden state"].scale)
-        return int(min(cell, 2**15 - 1)), int(min(projection, 127))
+        return int(min(float(cell), 2**15 - 1)), int(min(float(projection), 127))
 
     def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
         infos, given = self.by_role(inputs), self.by_role(list(map(arithmetic.centred, values, inputs)))

@@ -62,7 +62,12 @@ class Reduce(_Rescaling):
         if rescaling := self.sum_rescaling(inputs, outputs):
             steps = arithmetic.rescale(arithmetic.centred(values[0], info).sum(axes), *rescaling)
             return [arithmetic.saturate(steps + out.zero_point, out).reshape(out.shape)]
-        result = self._of_real(arithmetic.real_values(values[0], info), axes, self.count(inputs))
+        if info.quantization and self.operator in ("sum", "mean"):
+            # Codes add up exactly, so that ties do not hang on the order of a float sum.
+            total = arithmetic.centred(values[0], info).sum(axes).astype(np.float32) * np.float32(info.scale)
+            result = np.asarray(total / np.float32(max(self.count(inputs), 1) if self.operator == "mean" else 1))
+        else:
+            result = self._of_real(arithmetic.real_values(values[0], info), axes, self.count(inputs))
         return [arithmetic.quantize(result, out, self.rounding).reshape(out.shape)]
 
     def _of_real(self, x: Array, axes: Shape, count: int) -> Array:

@@ -1,6 +1,7 @@
 """Resizing images."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -21,7 +22,7 @@ Coordinates = Literal[
 FIXED_ONE = 1024
 """The denominator of the weights under the rule "fixed"."""
 
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),

@@ -75,7 +75,7 @@ class LayerResult:
 
     @property
     def name(self) -> str:
-        return ", ".join(self.layers) or f"step {self.step}"
+        return ", ".join(self.layers) or f"({self.kernel})"
 
     @property
     def passed(self) -> bool:

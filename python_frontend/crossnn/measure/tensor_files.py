@@ -161,7 +161,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Array]) -> None:
         raise InputError(f"{path} can hold one array, and there are {len(tensors)}.", "Write a .npz file.")
     with replacing(path) as temporary, temporary.open("wb") as file:
         if alone:
-            np.lib.format.write_array(file, *tensors.values())
+            np.lib.format.write_array(file, next(iter(tensors.values())))
             return
         # numpy.savez takes names as keywords, so it cannot write a tensor named "file".
         with zipfile.ZipFile(file, "w") as archive:

@@ -158,4 +158,5 @@ def _strided_slice(layer: layers.StridedSlice, x: Tensor) -> layers.Layer | None
     bounds = _reordered([item.indices(length) for item, length in zip(slices, x.shape, strict=True)])
     if any(start < 0 or stop < 0 for start, stop, _ in bounds):
         return None
-    return layers.StridedSlice(*zip(*bounds, strict=True))
+    begin, end, strides = zip(*bounds, strict=True)
+    return layers.StridedSlice(begin, end, strides)

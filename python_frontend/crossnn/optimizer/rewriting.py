@@ -44,7 +44,7 @@ class Rewriter:
         The result has the type and quantization of `like`, if that is given.
         """
         infos = [tensor.info for tensor in inputs]
-        [info] = infer_outputs(layer, infos, like and [like.dtype], like and [like.quantization])
+        [info] = infer_outputs(layer, infos, [like.dtype] if like else None, [like.quantization] if like else None)
         node = Node(origin.id, origin.name, layer, inputs, (Tensor(name, info),))
         if is_constant(node):
             return folded(node)[0]

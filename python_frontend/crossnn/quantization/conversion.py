@@ -104,7 +104,8 @@ class _Converter:
             if x.info == outputs[0] and ends == [0, 255]:
                 self._twins[node.outputs[0]] = x
                 return
-            layer = layers.Activation("clip", *(scale * (end - zero_point) for end in ends))
+            low, high = (scale * (end - zero_point) for end in ends)
+            layer = layers.Activation("clip", low, high)
         elif keeps_codes(node):
             # A softmax's scale is fixed, whatever was planned for it.
             outputs = [x.info.with_shape(y.shape) if y.info.is_float else y.info for y in node.outputs]

@@ -39,7 +39,7 @@ class Histogram:
         self._counts += np.bincount(bins, minlength=2 * _HALF)
         # Zero always has a code of its own, so it takes no part in the rounding error.
         self._counts[_HALF] -= zeros
-        self._zeros += zeros
+        self._zeros += int(zeros)
 
     def range(self, method: Method, percentile: float) -> Range:
         if method == "minmax" or self.low == self.high:

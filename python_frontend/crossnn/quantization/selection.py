@@ -119,7 +119,7 @@ def quantizations(
     groups = defaultdict(list)
     for tensor in ranges:
         groups[leader(tensor)].append(tensor)
-    found = {}
+    found: dict[Tensor, Quantization] = {}
     for members in groups.values():
         lows, highs = zip(*(ranges[tensor] for tensor in members), strict=True)
         grids = {trained[tensor] for tensor in members if tensor in trained}

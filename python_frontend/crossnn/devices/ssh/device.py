@@ -96,7 +96,7 @@ def _reason(error: BaseException) -> str:
 
 def _connect(endpoint: Endpoint, patience: float, resources: ExitStack) -> paramiko.Transport:
     try:
-        gateway = endpoint.jump and _connect(endpoint.jump, patience, resources)
+        gateway = _connect(endpoint.jump, patience, resources) if endpoint.jump else None
         with progress.stage(f"Connecting to {endpoint}"):
             transport = resources.enter_context(paramiko.Transport(_reach(endpoint, gateway, patience, resources)))
             _shake_hands(transport, endpoint, endpoint.connect_timeout or patience)

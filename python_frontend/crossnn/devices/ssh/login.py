@@ -15,7 +15,7 @@ from crossnn.devices.ssh.prompts import ask
 from crossnn.errors import DeviceError
 
 _PASSPHRASE_VARIABLE = "CROSSNN_SSH_PASSPHRASE"
-_UNREADABLE = (ValueError, OSError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.UnknownKeyType)
+_UNREADABLE = (ValueError, OSError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.pkey.UnknownKeyType)
 
 
 class _Agent(paramiko.agent.AgentSSH):
@@ -90,7 +90,7 @@ def _keys(endpoint: Endpoint, agent: _Agent, problems: list[str]) -> Iterator[tu
     for path in locked:
         phrase = os.environ.get(_PASSPHRASE_VARIABLE) or ask(f"Passphrase for {path}: ", secret=True) or ""
         try:
-            key = paramiko.PKey.from_path(path, phrase.encode())
+            key = paramiko.PKey.from_path(path, phrase.encode())  # type: ignore[arg-type]  # cryptography takes only bytes.
         except (TypeError, *_UNREADABLE):
             problems.append(f"{path} (locked: add it to the agent, or put its passphrase in ${_PASSPHRASE_VARIABLE})")
         else:

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import TensorProto
 
 from crossnn import layers
-from crossnn.importers.idioms import cast, relabel, reshape, transpose
-from crossnn.importers.onnx import values
 from crossnn.importers.algebra import along, binary, counting, like, select, unary
+from crossnn.importers.idioms import cast, relabel, transpose
+from crossnn.importers.onnx import values
 from crossnn.importers.onnx.table import OPERATORS, scope_of
 from crossnn.importers.site import Site, unsupported
 from crossnn.importers.source import Operation
@@ -40,7 +40,8 @@ class Coding:
             return Quantization(scales, zero_points)
         if rank is None or self.block_size or scales.ndim > 1:
             return None
-        return Quantization(*np.broadcast_arrays(scales, zero_points), checks.axis(self.axis, rank))
+        scales, zero_points = np.broadcast_arrays(scales, zero_points)
+        return Quantization(scales, zero_points, checks.axis(self.axis, rank))
 
     def spread(self, site: Site, parameter: Tensor, shape: Shape) -> Tensor:
         """The scale or zero point in float32, shaped to broadcast against the codes."""
@@ -62,7 +63,7 @@ class Coded:
 
     def labelled(self, site: Site) -> Tensor | None:
         quantization = self.coding.quantization(self.codes.info.rank)
-        return quantization and relabel(site, self.codes, quantization)
+        return relabel(site, self.codes, quantization) if quantization else None
 
     def transposed(self, site: Site, permutation: Shape) -> "Coded":
         """For codes that are not in blocks."""

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, defs, helper
@@ -52,7 +53,8 @@ def model_function(site: Site) -> list[Tensor | None]:
 def standard_function(site: Site) -> list[Tensor | None]:
     if not defs.has(site.kind, opset(site)):
         raise unsupported(f"this operator in opset {opset(site)}")
-    schema, node = defs.get_schema(site.kind, opset(site)), site.operation.detail.node
+    schema: Any = defs.get_schema(site.kind, opset(site))  # Its stubs leave out functions.
+    node = site.operation.detail.node
     # A definition holds from its own opset until the operator changes, so any of this schema's will do.
     if schema.has_context_dependent_function:
         types = [_serialized_type(tensor) for tensor in all_inputs(site)]

@@ -42,7 +42,7 @@ def _operator(reduction: str) -> Any:
 
 @OPERATORS.converts("Scatter", "ScatterElements")
 def scatter_elements(site: Site, *, axis: int = 0, reduction: str = "none") -> Tensor:
-    return site.add(layers.ScatterElements(axis, _operator(reduction)), *site.inputs)
+    return site.add(layers.ScatterElements(axis, operator=_operator(reduction)), *site.inputs)
 
 
 @OPERATORS.converts("ScatterND")

@@ -72,8 +72,11 @@ class _Graph:
     def _source(self, name: str) -> _Source | None:
         producer, permutation = self._producers.get(name), None
         if producer and _is(producer, ["Transpose"]) and isinstance(producer.attributes.get("perm"), list):
-            producer, permutation = self._producers.get(producer.inputs[0]), tuple(producer.attributes["perm"])
-        if not (producer and _is(producer, codes.DEQUANTIZERS)) or (permutation and producer.attributes.get("block_size")):
+            permutation = tuple(producer.attributes["perm"])
+            producer = self._producers.get(producer.inputs[0])
+        if not (producer and _is(producer, codes.DEQUANTIZERS)) or (
+            permutation and producer.attributes.get("block_size")
+        ):
             return None
         return _Source(producer, permutation)
 

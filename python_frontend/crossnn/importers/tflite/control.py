@@ -55,7 +55,8 @@ def sparse_constant(site: Site) -> Tensor:
         if isinstance(level, int):
             count = offsets.size * level
         else:
-            counts, count = np.diff(level[0].astype(np.int64)), level[1].size
+            counts: Array = np.diff(level[0].astype(np.int64))
+            count = level[1].size
             if counts.sum() != count:
                 raise InputError("its segments do not match its indices")
         if count > info.size:

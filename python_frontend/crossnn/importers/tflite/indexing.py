@@ -85,6 +85,6 @@ def update_slice(site: Site) -> Tensor:
     # The axes after the last one that is partly replaced are copied whole, with no index of their own.
     indexed = int(np.flatnonzero(room).max(initial=0)) + 1
     site.reserve(8 * indexed * int(np.prod(update.shape[:indexed])))
-    offsets = site.constant(np.stack(np.indices(update.shape[:indexed]), -1), start.dtype)
+    offsets = site.constant(np.moveaxis(np.indices(update.shape[:indexed]), 0, -1), start.dtype)
     indices = binary(site, "add", offsets, parts.part(site, start, 0, 0, indexed))
     return site.add(layers.ScatterNd("update"), x, indices, idioms.relabel(site, update, x.info.quantization))

@@ -87,7 +87,7 @@ def _normalize_refusal(workload: Normalize, context: Context) -> str | None:
 
 
 KERNELS: list[Kernel[Any]] = [
-    Kernel(name=name, summary=summary, workload=kind, emit=emit, refusal=refusal, features=NEEDS_NEON)  # type: ignore[arg-type]
+    Kernel(name=name, summary=summary, workload=kind, emit=emit, refusal=refusal, features=NEEDS_NEON)
     for name, summary, kind, emit, refusal in (
         ("pool", "floats, int8 and uint8", Pool, _pool, _pool_refusal),
         ("reduce", "floats, int8 and uint8; not products", Reduce, _reduce, _reduce_refusal),
