@@ -1,11 +1,13 @@
 """Builds the SDK alone, and runs the kernel tests and benchmarks on a device.
 
-scons [target=aarch64-linux] [cpu=cortex-a53] [toolchain=zig] [sysroot=DIR]    libraries and headers, in build/TARGET
+scons [target=aarch64-linux] [cpu=cortex-a53] [toolchain=zig] [sysroot=DIR] [cflags=FLAGS]
+                                                                               libraries and headers, in build/TARGET
 scons sdk [target=...]                                                         the same, as a package in build/
 scons device-test device=D                                                     device_tests/, built for and run on D
 scons device-bench device=D                                                    a benchmark of each kernel on D
 """
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -23,14 +25,15 @@ from crossnn.errors import CrossnnError
 
 Help(__doc__)
 env = DefaultEnvironment(tools=[])
-settings = {"target": None, "cpu": None, "toolchain": "zig", "sysroot": None, "device": "qemu:cortex-a53"}
+settings = {"target": None, "cpu": None, "toolchain": "zig", "sysroot": None, "cflags": "", "device": "qemu:cortex-a53"}
 if unknown := ARGUMENTS.keys() - settings.keys():
     print(f"scons: unknown settings {sorted(unknown)}. Choose from {', '.join(settings)}.", file=sys.stderr)
     Exit(2)
 settings |= ARGUMENTS
 
 try:
-    options = BuildOptions(target=settings["target"], cpus=(settings["cpu"],) if settings["cpu"] else ())
+    cpus, cflags = (settings["cpu"],) if settings["cpu"] else (), tuple(shlex.split(settings["cflags"]))
+    options = BuildOptions(target=settings["target"], cpus=cpus, cflags=cflags)
     toolchain = find_toolchain(options.machines[0].target, settings["toolchain"], settings["sysroot"])
 except CrossnnError as error:
     print(f"scons: {error}", file=sys.stderr)
