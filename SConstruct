@@ -22,6 +22,8 @@ from crossnn.builder.recipe import sdk_recipe
 from crossnn.builder.toolchain import find_toolchain
 from crossnn.codegen.sources import sdk_sources
 from crossnn.errors import CrossnnError
+from crossnn.packages.prefix import sdk_tarball
+from crossnn.packages.publishing import publish, staging, write_files
 
 Help(__doc__)
 env = DefaultEnvironment(tools=[])
@@ -56,7 +58,18 @@ files, sources = sdk_sources()
 for name, content in files.items():
     env.Command(str(folder / "src" / name), Value(content), Action(write, None))
 headers = [env.Command(str(folder / "include" / path.name), str(path), Copy("$TARGET", "$SOURCE")) for path in sorted((TOP / "sdk/include").iterdir())]
-Default(crossnn_rules.follow(sdk_recipe(sources, toolchain, options).as_json(folder), str(folder / "src")), headers)
+sdk = [crossnn_rules.follow(sdk_recipe(sources, toolchain, options).as_json(folder), str(folder / "src")), headers]
+Default(sdk)
+
+
+def package_sdk(target, source, env):
+    package, files = sdk_tarball(folder, toolchain.target)
+    with staging() as staged:
+        write_files(staged, files)
+        print(*publish(staged, folder.parent, package, toolchain.target.name), sep="\n")
+
+
+AlwaysBuild(Alias("sdk", sdk, Action(package_sdk, None)))
 
 python("device-test", "-m", "pytest", "device_tests", "-m", "not slow", "--device", settings["device"])
 python("device-bench", "-m", "benchmarks.kernels", "--device", settings["device"])

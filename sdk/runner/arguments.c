@@ -9,6 +9,7 @@ static const char usage[] =
     "  --report FILE     where to write the report (default: standard output)\n"
     "  --samples N       the files hold N sets of inputs, and get N sets of outputs\n"
     "  --keep-state      do not reset recurrent state between samples\n"
+    "  --serve           never end: answer each sample that comes through the named pipes --input and --output\n"
     "  --threads N       default: the model's own\n"
     "  --cpus N,N,...    run only on these cores\n"
     "  --runs N          then time N more runs of the first sample, checking each answer\n"
@@ -70,6 +71,8 @@ void runner_parse_arguments(int argc, char **argv, arguments *parsed) {
             exit(0);
         } else if (!strcmp(argv[i], "--keep-state")) {
             parsed->keep_state = 1;
+        } else if (!strcmp(argv[i], "--serve")) {
+            parsed->serve = 1;
         } else if (!strcmp(argv[i], "--marks")) {
             parsed->marks = 1;
         } else if (i + 1 == argc) {
@@ -79,4 +82,6 @@ void runner_parse_arguments(int argc, char **argv, arguments *parsed) {
             i++;
         }
     }
+    if (parsed->serve && (parsed->input_count != 1 || !parsed->output))
+        refuse("This needs one --input and an --output", "--serve");
 }

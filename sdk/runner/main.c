@@ -27,14 +27,17 @@ static crossnn_session *create(const job *job, crossnn_options options) {
     return session;
 }
 
-static void load_sample(const job *job, crossnn_session *session, size_t sample) {
-    const char *next = job->inputs + sample * job->input_bytes;
-    if (!sample || !job->given.keep_state) require(crossnn_reset(session), "reset the model");
+static void write_inputs(const job *job, crossnn_session *session, const char *next) {
     for (size_t i = 0; i < crossnn_input_count(job->model); i++) {
         size_t bytes = crossnn_input_bytes(session, i);
         if (bytes) memcpy(crossnn_input(session, i), next, bytes);
         next += bytes;
     }
+}
+
+static void load_sample(const job *job, crossnn_session *session, size_t sample) {
+    if (!sample || !job->given.keep_state) require(crossnn_reset(session), "reset the model");
+    write_inputs(job, session, job->inputs + sample * job->input_bytes);
 }
 
 static uint64_t timed_run(crossnn_session *session) {
@@ -98,6 +101,25 @@ static void run_samples(job *job, crossnn_session *session) {
     if (file) runner_close(file, job->given.output);
 }
 
+/* A client's samples run from the initial state, or with --keep-state each from where the last ended. */
+__attribute__((noreturn)) static void serve(job *job, crossnn_session *session) {
+    for (;;) {
+        FILE *input = runner_open(job->given.inputs[0], "rb"), *output = runner_open(job->given.output, "wb");
+        require(crossnn_reset(session), "reset the model");
+        size_t got;
+        while ((got = fread(job->inputs, 1, job->input_bytes, input)) && got == job->input_bytes) {
+            if (!job->given.keep_state) require(crossnn_reset(session), "reset the model");
+            write_inputs(job, session, job->inputs);
+            timed_run(session);
+            write_outputs(job, session, output);
+            fflush(output);
+        }
+        if (got) fprintf(stderr, "Dropped a sample of %zu bytes, where the model takes %zu\n", got, job->input_bytes);
+        fclose(input);
+        fclose(output);
+    }
+}
+
 static void time_runs(job *job, crossnn_session *session) {
     const arguments *given = &job->given;
     uint64_t *times = runner_allocate((size_t)given->runs, sizeof *times);
@@ -157,7 +179,7 @@ static void prepare(job *job) {
         job->output_bytes += crossnn_output_tensor(job->model, i)->bytes;
     job->inputs = runner_allocate((size_t)given->samples, job->input_bytes);
     job->answer = runner_allocate(1, job->output_bytes);
-    runner_read_inputs(given, job->inputs, (size_t)given->samples * job->input_bytes);
+    if (!given->serve) runner_read_inputs(given, job->inputs, (size_t)given->samples * job->input_bytes);
 }
 
 int main(int argc, char **argv) {
@@ -168,6 +190,8 @@ int main(int argc, char **argv) {
     uint64_t start = runner_nanoseconds();
     crossnn_session *session = create(&job, (crossnn_options){0});
     uint64_t create_ns = runner_nanoseconds() - start;
+
+    if (job.given.serve) serve(&job, session);
 
     job.report = job.given.report ? runner_open(job.given.report, "w") : stdout;
     fprintf(job.report, "{\"format_version\": 1,\n \"model\": ");

@@ -16,7 +16,7 @@ typedef struct arguments {
     size_t input_count;
     const char *output, *report;
     long samples, threads, warmup, runs, min_runs, milliseconds, profile;
-    int keep_state, marks, pinned;
+    int keep_state, marks, pinned, serve;
     unsigned long cpus[MAX_CPUS / (8 * sizeof(unsigned long))];
 } arguments;
 

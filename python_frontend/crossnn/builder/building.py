@@ -19,6 +19,7 @@ from crossnn.errors import InputError
 from crossnn.files import sha256
 from crossnn.network import Network, storage
 from crossnn.progress import notice, stage
+from crossnn.resources import ROOT
 from crossnn.targets import find_target
 from crossnn.version import __version__
 
@@ -75,7 +76,8 @@ def _write_build(
     with stage(f"Compiling for {target.name} (the first build for a target also prepares its C library)"):
         scons.make(model_recipe(generated.sources, toolchain, options), folder)
     (folder / "include").mkdir()
-    (folder / "include/crossnn.h").write_bytes(generated.files["runtime/crossnn.h"])
+    for header in (ROOT / "sdk/include").iterdir():
+        (folder / "include" / header.name).write_bytes(header.read_bytes())
     (folder / f"include/{options.name}.h").write_text(generated.header)
     storage.save(network, folder / NETWORK)
 

@@ -47,8 +47,23 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
 
+def _print_cmake_folder(ctx: click.Context, parameter: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from crossnn.resources import ROOT
+
+        click.echo(ROOT / "packaging/cmake")
+        ctx.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="crossnn")
+@click.option(
+    "--cmake-dir",
+    is_flag=True,
+    expose_value=False,
+    callback=_print_cmake_folder,
+    help="Print the folder of crossnnAddModel.cmake, and exit.",
+)
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 def crossnn(quiet: bool) -> None:
     """Compiles neural networks for Arm devices, checks and measures them there, and packages them.

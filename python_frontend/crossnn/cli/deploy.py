@@ -23,14 +23,13 @@ def command(source: "ModelSource", devices: DeviceChoice, prefix: str | None, ac
 
     The release before is kept. With --rollback or --status, MODEL may be just the name.
     """
-    from crossnn.builder import Build
     from crossnn.devices import deployment
     from crossnn.reports.table import print_table
 
     if not devices.given:
         raise click.UsageError("Say where to install it, with --device.")
     source = source.named()
-    name = Build.open(source.path).name if source.is_build else source.options.name
+    name = source.name
     if not action and not source.is_build:
         source.network()  # A bad model is refused before any board is reached.
 

@@ -15,6 +15,8 @@ _PROGRAMS = {
     "apt-get": ("--device vm:CPU, firmware", "apt"),
     "dpkg-deb": ("--device vm:CPU, firmware, package --format deb", "dpkg"),
     "mke2fs": ("firmware", "e2fsprogs"),
+    "debugfs": ("firmware", "e2fsprogs"),
+    "sfdisk": ("firmware", "fdisk"),
     "adb": ("--device adb://SERIAL", "adb"),
     "javac": ("package --format aar", "default-jdk-headless"),
     "aarch64-linux-gnu-gcc": ("--toolchain gcc, 64-bit", "gcc-aarch64-linux-gnu"),

@@ -199,7 +199,9 @@ def _samples(inputs: "Mapping[str, Tensor]", paths: Sequence[str], are_real: boo
         notice("There is no -d, so the inputs are zeros.")
         return [{name: np.zeros(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}]
     if not inputs or len(paths) % len(inputs):
-        raise InputError(f"Expected -d to have a file for each of {list(inputs)}, or several such sets; got {len(paths)}.")
+        raise InputError(
+            f"Expected -d to have a file for each of {list(inputs)}, or several such sets; got {len(paths)}."
+        )
     files = iter(paths)
     return [{name: read(next(files), t.info) for name, t in inputs.items()} for _ in range(len(paths) // len(inputs))]
 
@@ -239,12 +241,16 @@ def _text(name: str, values: "Array") -> str:
 
 def _report(benchmark: "Benchmark", profiles: bool, threshold_ms: float) -> None:
     if profiles:
-        from crossnn.reports.terminal import show_benchmarks
+        from crossnn.reports import summary
+        from crossnn.reports.table import print_table
 
-        show_benchmarks([benchmark])
+        for table in (summary.layer_table(benchmark, benchmark.layers), *summary.overview([benchmark])):
+            print_table(*table)
     if benchmark.latency and benchmark.method == "time":
         click.echo(f"Inference time: {benchmark.latency.median_ms:.2f} ms")
         if 0 < threshold_ms < benchmark.latency.max_ms:
-            raise CheckError(f"An inference took {benchmark.latency.max_ms:g} ms; the threshold is {threshold_ms:g} ms.")
+            raise CheckError(
+                f"An inference took {benchmark.latency.max_ms:g} ms; the threshold is {threshold_ms:g} ms."
+            )
     if not benchmark.passed:
         raise CheckError("\n".join(benchmark.problems))

@@ -12,6 +12,7 @@ from crossnn.builder.options import RESERVED_NAMES, BuildOptions
 from crossnn.errors import InputError
 from crossnn.network import Network
 from crossnn.progress import stage
+from crossnn.targets import Target
 
 if TYPE_CHECKING:
     from crossnn.devices import Device
@@ -46,6 +47,14 @@ class ModelSource:
     @property
     def threads(self) -> int:
         return self.options.threads
+
+    @property
+    def name(self) -> str:
+        return Build.open(self.path).name if self.is_build else self.options.name
+
+    @property
+    def target(self) -> Target:
+        return Build.open(self.path).target if self.is_build else self.options.machines[0].target
 
     def choosing(self, **choices: Any) -> "ModelSource":
         return replace(self, choices={**self.choices, **choices})

@@ -4,6 +4,7 @@ import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from shlex import join, quote
 
 from crossnn.builder import BuildOptions
@@ -27,17 +28,21 @@ def release_id(build: Build) -> str:
     return hashlib.sha256(json.dumps(build.manifest, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def release_files(build: Build) -> dict[str, Path]:
+    names = [f"bin/{build.name}-run", f"lib/lib{build.name}.so", f"include/{build.name}.h", "include/crossnn.h"]
+    return {name: build.file(name) for name in names} | {MANIFEST: build.folder / MANIFEST}
+
+
 def deploy(build: Build, device: Device) -> Installation:
     """The new release takes the old one's place only once it has arrived whole and has run."""
     require_compatible(build, device)
     name, release = build.name, release_id(build)
     folder = f"{_home(name, device)}/releases/{release}"
-    names = [f"bin/{name}-run", f"lib/lib{name}.so", f"include/{name}.h", "include/crossnn.h"]
-    files = {file: build.file(file) for file in names} | {MANIFEST: build.folder / MANIFEST}
+    files = release_files(build)
     try:
         for file, source in files.items():
             device.put(source, f"{folder}/{file}")
-        device.run([f"{folder}/{names[0]}"])
+        device.run([f"{folder}/bin/{name}-run"])
     except DeviceLost:
         raise
     except DeviceError:

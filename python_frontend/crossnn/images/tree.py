@@ -22,12 +22,9 @@ class Entry:
     """A file's content, or a link's target."""
 
 
-class RootTree:
+class Tree:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
-        for name in _MERGED:
-            self.add_folder(f"usr/{name}")
-            self.entries[name] = Entry(stat.S_IFLNK | 0o777, f"usr/{name}".encode())
 
     def _add(self, path: str, entry: Entry) -> None:
         name = _canonical(path)
@@ -69,6 +66,16 @@ class RootTree:
             for part in (b"070701" + b"".join(b"%08X" % field for field in fields) + encoded, entry.data):
                 archive.write(part + bytes(-len(part) % 4))
         return archive.getvalue()
+
+
+class RootTree(Tree):
+    """The start of a whole system."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in _MERGED:
+            self.add_folder(f"usr/{name}")
+            self.entries[name] = Entry(stat.S_IFLNK | 0o777, f"usr/{name}".encode())
 
 
 def _canonical(path: str) -> str:

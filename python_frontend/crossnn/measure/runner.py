@@ -72,13 +72,13 @@ def execute(
     except (ValueError, KeyError) as error:
         raise DeviceError(f"The report from {device.name} is damaged: {error}.") from error
     notes = [line.removeprefix(NOTE) for line in lines if line.startswith(NOTE)]
-    return Outcome(_unpacked(data, build.outputs, len(samples), device), report, variant, notes)
+    return Outcome(unpack_outputs(data, build.outputs, len(samples), device.name), report, variant, notes)
 
 
-def _unpacked(data: bytes, infos: Mapping[str, TensorInfo], count: int, device: Device) -> list[Tensors]:
+def unpack_outputs(data: bytes, infos: Mapping[str, TensorInfo], count: int, device: str) -> list[Tensors]:
     expected = count * sum(info.nbytes for info in infos.values())
     if len(data) != expected:
-        raise DeviceError(f"Expected {expected} bytes of output from {device.name}; got {len(data)}.")
+        raise DeviceError(f"Expected {expected} bytes of output from {device}; got {len(data)}.")
     samples: list[Tensors] = [{} for _ in range(count)]
     offset = 0
     for sample in samples:

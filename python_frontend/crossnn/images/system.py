@@ -1,0 +1,95 @@
+"""Debian's kernel and packages, fetched once and cached. The virtual board and the firmware are both made of them."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from urllib.parse import unquote
+
+from filelock import FileLock
+
+from crossnn import progress
+from crossnn.images import debian
+from crossnn.images.kernel import unpack_kernel
+from crossnn.images.tree import RootTree
+from crossnn.resources import cache_folder
+
+_FORMAT = 2
+"""Raise it when what is cached changes."""
+_UNNEEDED = ("/usr/share", "/usr/lib/*/gconv")
+
+
+def cached_folder(part: str, arch: str, contents: Sequence[str], fill: Callable[[Path], None]) -> Path:
+    """A folder of the cache that `fill` makes once. It appears whole, however many ask for it at once."""
+    recipe = hashlib.sha256(repr((_FORMAT, tuple(contents))).encode()).hexdigest()[:12]
+    folder = cache_folder("images") / f"{part}-{debian.release()}-{arch}-{recipe}"
+    with FileLock(f"{folder}.lock"):
+        if not folder.is_dir():
+            activity = f"Preparing the {part} from Debian's {arch} archive, this once"
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, progress.stage(activity):
+                (made := Path(scratch, folder.name)).mkdir()
+                fill(made)
+                made.rename(folder)
+    return folder
+
+
+@cache
+def _archive(arch: str, backports: bool) -> tuple[debian.Archive, object]:
+    """Its lists are fetched once in a process. The second item keeps their folder until the process ends."""
+    scratch = tempfile.TemporaryDirectory(prefix="crossnn-apt-")
+    return debian.Archive.open(arch, Path(scratch.name), backports), scratch
+
+
+def packages(arch: str, names: Sequence[str]) -> list[Path]:
+    """The .deb files of these packages and of all that they depend on. `arch` is Debian's name for it."""
+
+    def fill(folder: Path) -> None:
+        archive, _ = _archive(arch, any(name.endswith("-backports") for name in names))
+        for path in archive.fetch(names):
+            shutil.move(path, folder)
+
+    return sorted(cached_folder("packages", arch, names, fill).iterdir())
+
+
+def versions(files: Iterable[Path]) -> dict[str, str]:
+    return {path.name.split("_")[0]: unquote(path.name.split("_")[1]) for path in files}
+
+
+def root_tree(files: Iterable[Path]) -> RootTree:
+    tree = RootTree()
+    for path in files:
+        tree.add_package(path, without=_UNNEEDED)
+    for folder in ("dev", "proc", "sys", "run", "var/run", "root"):
+        tree.add_folder(folder)
+    for folder in ("tmp", "var/tmp"):
+        tree.add_folder(folder, 0o1777)
+    # No password matches a star.
+    tree.add_file("etc/passwd", "root:*:0:0:root:/root:/bin/sh\n")
+    tree.add_file("etc/group", "root:x:0:\n")
+    return tree
+
+
+@dataclass(frozen=True)
+class CachedKernel:
+    image: Path
+    modules: Path
+    """An initramfs that holds them as /modules/*.ko, whose names sort in the order to load them."""
+    package: Path
+    """Only its name is kept."""
+
+
+def kernel(arch: str, modules: Sequence[str]) -> CachedKernel:
+    def fill(folder: Path) -> None:
+        package = _archive(arch, False)[0].fetch_kernel()
+        unpacked, tree = unpack_kernel(package, modules), RootTree()
+        for index, (name, module) in enumerate(unpacked.modules.items()):
+            tree.add_file(f"modules/{index:02}-{name}.ko", module)
+        (folder / "vmlinuz").write_bytes(unpacked.image)
+        (folder / "modules.cpio").write_bytes(tree.cpio())
+        (folder / package.name).touch()
+
+    folder = cached_folder("kernel", arch, modules, fill)
+    return CachedKernel(folder / "vmlinuz", folder / "modules.cpio", next(folder.glob("*.deb")))

@@ -1,0 +1,1 @@
+"""Finished builds as SDK packages and firmware images."""

@@ -1,0 +1,66 @@
+"""Booting an image in QEMU, and asking its service for an answer."""
+
+import base64
+import re
+import tempfile
+from pathlib import Path
+
+from crossnn import progress, reference
+from crossnn.builder import Build
+from crossnn.errors import CheckError, DeviceError, InputError, ToolError
+from crossnn.images.qemu import VirtualMachine, require_bootable
+from crossnn.images.tree import Tree
+from crossnn.measure.comparison import compare_samples, exactness
+from crossnn.measure.runner import unpack_outputs
+from crossnn.measure.samples import random_inputs
+from crossnn.packages.contents import render, timestamp
+from crossnn.packages.firmware.base import copy_image, find_root
+from crossnn.packages.firmware.boards import Board
+from crossnn.packages.firmware.service import home
+
+_SECONDS = 900
+_MARK = "crossnn-answer"
+
+
+def require_emulator(board: Board) -> None:
+    if not board.qemu_firmware:
+        raise InputError(f"{board.name} cannot be booted in QEMU, as its file names no qemu_firmware.")
+    require_bootable(board.machine.cpu)
+    if not Path(board.qemu_firmware).is_file():
+        raise ToolError(f"{board.qemu_firmware} is missing.", "On Debian or Ubuntu: sudo apt-get install u-boot-qemu")
+
+
+def boot(machine: VirtualMachine, board: Board, image: Path) -> None:
+    drive = f"if=none,id=disk,format=raw,file={str(image.absolute()).replace(',', ',,')}"
+    machine.start(
+        ["-no-reboot", "-bios", board.qemu_firmware, "-drive", drive, "-device", "virtio-blk-device,drive=disk"]
+    )
+
+
+def try_image(image: Path, build: Build, board: Board) -> None:
+    """Boots a copy that also holds a random input, and an on-start script that sends it to the service."""
+    feed, tree = random_inputs(build.inputs), Tree()
+    tree.add_file(f"{home(build)}/trial-input", b"".join(feed[name].tobytes() for name in build.inputs))
+    script = render("firmware/trial.sh", name=build.name, home=home(build), mark=_MARK)
+    tree.add_file(f"{home(build)}/on-start", script.data, 0o755)
+    with tempfile.TemporaryDirectory(prefix="crossnn-trial-") as scratch:
+        copy_image(image, copy := Path(scratch, "disk.img"))
+        find_root(copy, build.target).add(tree.entries, timestamp())
+        with VirtualMachine(board.machine.cpu, memory_mib=board.memory_mib) as machine:
+            with progress.stage(f"Booting the image on {board.name}"):
+                boot(machine, board, copy)
+                machine.wait_for(f"{_MARK} end", _SECONDS)
+            console = machine.console
+    try:
+        data = base64.b64decode("".join(re.findall(rf"{_MARK}: (\S+)", console)))
+        outputs = unpack_outputs(data, build.outputs, 1, board.name)
+    except (ValueError, DeviceError) as error:
+        raise DeviceError(
+            "\n".join([f"The image gave no whole answer: {error}", *console.splitlines()[-12:]])
+        ) from error
+    network = build.network()
+    compared = compare_samples(
+        outputs, [reference.evaluate(network, feed)], exactness(network, build.manifest["precision"])
+    )
+    if wrong := [str(comparison) for comparison in compared.values() if not comparison.passed]:
+        raise CheckError(f"The image booted, but its answer is wrong: {'; '.join(wrong)}.")
