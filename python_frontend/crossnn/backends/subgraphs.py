@@ -33,8 +33,9 @@ class SubgraphBackend(Backend):
 
     def precompile(self, network: Network, machine: Machine) -> Network:
         readers, results, nodes = network.readers(), set(network.results()), list[Node]()
-        for claimed, run in itertools.groupby(network.nodes, lambda node: self.claims(node, machine)):
-            nodes += [self._replacement(list(run), readers, results, machine)] if claimed else run
+        for claimed, group in itertools.groupby(network.nodes, lambda node: self.claims(node, machine)):
+            run = list(group)
+            nodes += [self._replacement(run, readers, results, machine)] if claimed else run
         return network.rebuilt(nodes)
 
     def _replacement(

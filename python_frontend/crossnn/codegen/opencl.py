@@ -78,6 +78,6 @@ def _launch(step: Step, function: Function, places: dict[Tensor, int]) -> str:
     items, group = (", ".join(map(str, sizes)) for sizes in launch.grid)
     return (
         f'{{.action = CROSSNN_CL_LAUNCH, .kernel = "{function.name}", .items = {{{items}}}, .group = {{{group}}},\n'
-        f" .texels = {function.texels}, .wants_images = {int(launch.choice.images)}, .argument_count = {len(arguments)},\n"
-        f" .arguments = {array_literal('crossnn_cl_argument', arguments)}}}"
+        f" .texels = {function.texels}, .wants_images = {int(launch.choice.images)},\n"
+        f" .argument_count = {len(arguments)}, .arguments = {array_literal('crossnn_cl_argument', arguments)}}}"
     )

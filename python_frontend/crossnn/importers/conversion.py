@@ -76,7 +76,7 @@ class Conversion:
         self._operators = operators
         self._constants = dict(graph.constants)
         self._ends = Network()
-        self._nodes: list[Node] = []
+        self.nodes: list[Node] = []
         self._name_counts = Counter(names)
         self._updates: dict[Tensor, str] = {}
 
@@ -137,7 +137,7 @@ class Conversion:
 
     def network(self, outputs: Mapping[str, str]) -> Network:
         """The finished network. `outputs` gives the source tensor for each output's name."""
-        network = self._ends.rebuilt(replace(node, id=index) for index, node in enumerate(self._nodes))
+        network = self._ends.rebuilt(replace(node, id=index) for index, node in enumerate(self.nodes))
         for state, name in self._updates.items():
             network.update_state(state, self._result(name))
         for shown, name in outputs.items():
@@ -163,5 +163,5 @@ class Conversion:
         site = Site(self, operation, inputs)
         with np.errstate(all="ignore"):
             nodes, results = site.finish(self._operators.convert(site))
-        self._nodes += nodes
+        self.nodes += nodes
         return results

@@ -49,7 +49,7 @@ class Reduce(_Rescaling):
         return math.prod(inputs[0].shape[axis] for axis in self.reduced_axes(inputs[0].rank))
 
     def sum_rescaling(self, inputs: Infos, outputs: Infos) -> tuple[int, int] | None:
-        """(q, e) for `arithmetic.rescale` of the sum of centred codes; None unless a quantized sum or mean does that."""
+        """(q, e) for `arithmetic.rescale` of the sum of centred codes; None where the layer does not do that."""
         if not inputs[0].quantization or self.operator not in ("sum", "mean") or self.rounding == "even":
             return None
         q, e = map(int, arithmetic.fixed_point(inputs[0].scale / outputs[0].scale))

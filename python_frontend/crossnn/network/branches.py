@@ -1,18 +1,20 @@
 """Finding the branch that a Merge closes, for formats in which it does not name its predicate."""
 
+from collections.abc import Iterable
+
 from crossnn.errors import InputError
 from crossnn.layers.control import Merge, Switch
-from crossnn.network.graph import Network
+from crossnn.network.graph import Node
 from crossnn.tensors import Tensor
 
 _Guards = frozenset[tuple[Tensor, int]]
 """The predicates that a tensor depends on, each with the side that it lies on."""
 
 
-def merge_inputs(network: Network, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def merge_inputs(nodes: Iterable[Node], first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """(if false, if true, predicate), for two tensors that come from opposite sides of one predicate."""
     guards: dict[Tensor, _Guards] = {}
-    for node in network.nodes:
+    for node in nodes:
         inherited = frozenset[tuple[Tensor, int]]().union(*(guards.get(tensor, ()) for tensor in node.inputs))
         if isinstance(node.layer, Merge):
             inherited -= {(node.inputs[2], 0), (node.inputs[2], 1)}

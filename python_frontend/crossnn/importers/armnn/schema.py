@@ -202,6 +202,7 @@ class Record:
     def __init__(self, content: bytes, position: int, table: str) -> None:
         self._table = Table(content, position)
         self._fields = _fields(table)
+        self.table_name, self.field_names = table, tuple(self._fields)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._fields:

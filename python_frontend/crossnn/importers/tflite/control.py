@@ -12,7 +12,7 @@ from crossnn.importers.site import Site
 from crossnn.importers.source import in_order
 from crossnn.importers.tflite.flattening import Flattened
 from crossnn.importers.tflite.table import OPERATORS, output
-from crossnn.tensors import Tensor, TensorInfo
+from crossnn.tensors import Array, Tensor, TensorInfo
 
 MAX_DEPTH = 16
 MAX_UNROLLED_OPERATIONS = 50_000

@@ -1,0 +1,1 @@
+"""Other libraries' interfaces, over crossnn: `from crossnn.compat import pyarmnn as ann`."""
