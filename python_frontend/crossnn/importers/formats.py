@@ -45,6 +45,9 @@ _SIGNATURES: list[tuple[bytes, str | tuple[str, str]]] = [
     # GraphDef with a node, which starts with its name.
     (rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]", "onnx"),
     (rb"\x0a[\x80-\xff]{0,4}[\x01-\x7f]\x0a", "tensorflow"),
+    # Arm NN's serializer leaves out the identifier that its schema declares. Its root table has three or four fields,
+    # whose offsets are listed either before it, or further on, where another table shares them.
+    (rb"[\x10\x14]\0\0\0(\0\0)*[\x0a\x0c]\0[\x10\x14\x18]\0|(\x04|\x08\0\0\0\0)\0\0\0...[\x80-\xff]", "armnn"),
 ]
 
 

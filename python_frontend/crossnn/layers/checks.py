@@ -1,9 +1,8 @@
 """The checks that layers make of their inputs. Each says what was expected and what was given."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Literal
-
-import numpy as np
 
 from crossnn.errors import InputError
 from crossnn.tensors import Shape, TensorInfo
@@ -79,10 +78,10 @@ def axes(given: Iterable[int] | None, dimensions: int) -> tuple[int, ...]:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise InputError(f"Expected shapes that broadcast; got {' and '.join(str(list(s)) for s in shapes)}.") from None
+    """NumPy's own function also fails on a shape that is too large, which deserves another message."""
+    lengths = [set(axis) - {1} or {1} for axis in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
+    expect(all(len(each) == 1 for each in lengths), "shapes that broadcast", " and ".join(str(list(s)) for s in shapes))
+    return tuple(each.pop() for each in reversed(lengths))
 
 
 def per_axis(given: int | Sequence[int], count: int, role: str, least: int = 1) -> tuple[int, ...]:

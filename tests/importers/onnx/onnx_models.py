@@ -27,7 +27,9 @@ def ints(*numbers):
 def node(kind, inputs, outputs="y", **attributes):
     """Names are separated by commas, and a kind may start with its domain."""
     domain, _, op_type = kind.rpartition(".")
-    return helper.make_node(op_type, inputs.split(",") if inputs else [], outputs.split(","), domain=domain, **attributes)
+    return helper.make_node(
+        op_type, inputs.split(",") if inputs else [], outputs.split(","), domain=domain, **attributes
+    )
 
 
 def graph(nodes, feed=None, constants=None, outputs="y"):
@@ -55,7 +57,6 @@ def runtime_answers(source, feed):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Or AVX2's 8-bit products saturate.
     session = onnxruntime.InferenceSession(
         source.SerializeToString() if isinstance(source, onnx.ModelProto) else source, options
     )

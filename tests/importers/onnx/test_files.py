@@ -57,6 +57,9 @@ def test_weights_listed_as_inputs_are_constants():
     assert list(imported(proto).inputs) == ["x"]
 
 
+BRANCH = graph([node("Relu", "x", "inner")], outputs="inner")
+
+
 def test_one_error_lists_every_fault():
     nodes = [
         node("NonZero", "x", "a", name="where"),
@@ -86,7 +89,7 @@ def test_one_error_lists_every_fault():
         ([node("Dropout", "x,,training")], {"training": np.True_}, "training"),
         ([node("MatMul", "x,x")], {}, "inner dimensions"),
         ([node("Transpose", "x", perm="backwards")], {}, "Transpose"),
-        ([node("If", "x", then_branch=graph([]), else_branch=graph([]))], {}, "condition depends on the fed value 'x'"),
+        ([node("If", "x", then_branch=BRANCH, else_branch=BRANCH)], {}, "condition depends on the fed value 'x'"),
     ],
 )
 def test_refusals(nodes, constants, cause):

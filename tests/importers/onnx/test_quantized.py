@@ -14,6 +14,8 @@ from tests.importers.onnx.onnx_models import check, codes, difference, floats, i
 
 IMAGE = floats(1, 3, 8, 8)
 STEP = np.float32(0.05)
+SEVEN_BITS = {"reduce_range": True}
+"""With weights of 8 bits, ONNX Runtime's own products saturate on a CPU that has only AVX2."""
 
 
 def vision_model():
@@ -67,11 +69,18 @@ def has_float_arithmetic(network):
 def test_static_quantization_ends_on_integer_layers(tmp_path, form, activations, weights, per_channel):
     path = tmp_path / "quantized.onnx"
     quantization.quantize_static(
-        vision_model(), path, Samples(), form, per_channel=per_channel, activation_type=activations, weight_type=weights
+        vision_model(),
+        path,
+        Samples(),
+        form,
+        per_channel=per_channel,
+        activation_type=activations,
+        weight_type=weights,
+        **SEVEN_BITS,
     )
     network = importers.load(path)
     assert has_float_arithmetic(network) == []
-    assert "Cast" not in layer_names(network)
+    assert layer_names(network).count("Cast") <= 2  # A plain Resize of codes takes their label off and on.
     actual = reference.evaluate(network, {"x": IMAGE})
     for name, expected in onnx_models.runtime_answers(str(path), {"x": IMAGE}).items():
         step = next(each for each in network.nodes if each.outputs[0].name == name).inputs[0].info.scale
@@ -94,7 +103,7 @@ def test_a_dynamically_quantized_lstm_runs_in_float_and_says_so(tmp_path, caplog
     feed, path = {"x": floats(4, 1, 6)}, tmp_path / "quantized.onnx"
     constants = {"w": floats(1, 20, 6) / 4, "r": floats(1, 20, 5) / 4}
     source = onnx.shape_inference.infer_shapes(model([node("LSTM", "x,w,r", hidden_size=5)], feed, constants))
-    quantization.quantize_dynamic(source, path, per_channel=True)
+    quantization.quantize_dynamic(source, path, per_channel=True, **SEVEN_BITS)
     check(onnx.load(path), feed, relative=0.02)  # ONNX Runtime also rounds the activations to 8 bits.
     assert "runs in float" in caplog.text
 
@@ -134,8 +143,9 @@ def test_a_product_with_a_float_result_is_still_an_integer_product():
 
 
 def test_the_float_tensors_inside_a_group_can_be_asked_for_and_fed():
-    proto = trained_model(*fake_quantized("b", "y"))
-    expected = onnx_models.runtime_answers(trained_model(*fake_quantized("b", "y"), outputs="a,b,y"), {"x": IMAGE})
+    proto = trained_model(*fake_quantized("b", "y"), outputs="y,a,b")
+    expected = onnx_models.runtime_answers(proto, {"x": IMAGE})
+    del proto.graph.output[1:]
     inner = reference.evaluate(onnx_models.imported(proto, outputs=["b"]), {"x": IMAGE})
     assert difference(inner["b"], expected["b"]) is None
     for cut in "ab":
@@ -165,7 +175,12 @@ def test_codes_are_plain_integers_to_other_operators():
 
 def test_fused_integer_products():
     feed = {"x": floats(2, 3, 7), "codes": codes(np.uint8, 3, 7), "zero": np.array(9, np.uint8)}
-    constants = {"w": codes(np.int8, 7, 4), "steps": floats(4, low=0.01), "zeros": codes(np.int8, 4), "bias": floats(4)}
+    constants = {
+        "w": codes(np.int8, 7, 4) // 2,
+        "steps": floats(4, low=0.01),
+        "zeros": codes(np.int8, 4),
+        "bias": floats(4),
+    }
     nodes = [
         node("com.microsoft.DynamicQuantizeMatMul", "x,w,steps,zeros,bias"),
         node("com.microsoft.MatMulIntegerToFloat", "codes,w,step,steps,zero,zeros,bias", "z"),

@@ -3,8 +3,8 @@
 from crossnn.compat.pyarmnn.errors import ArmnnError
 
 _MEMBERS = {
-    "ActivationFunction": "Sigmoid=sigmoid TanH=tanh Linear=linear ReLu=relu BoundedReLu=bounded_relu SoftReLu=soft_relu"
-    " LeakyReLu=leaky_relu Abs=abs Sqrt=sqrt Square=square Elu=elu HardSwish=hard_swish Gelu=gelu",
+    "ActivationFunction": "Sigmoid=sigmoid TanH=tanh Linear=linear ReLu=relu BoundedReLu=bounded_relu"
+    " SoftReLu=soft_relu LeakyReLu=leaky_relu Abs=abs Sqrt=sqrt Square=square Elu=elu HardSwish=hard_swish Gelu=gelu",
     "ArgMinMaxFunction": "Min=min Max=max",
     "BinaryOperation": "Add=add Div=div Maximum=maximum Minimum=minimum Mul=mul Sub=sub SqDiff=squared_difference"
     " Power=power FloorDiv=floor_div",

@@ -105,7 +105,7 @@ class IConnectableLayer:
         return self._outputs[index]
 
     def Accept(self, visitor: Any) -> None:
-        """Calls visitor.VisitKINDLayer(layer, the arguments of AddKINDLayer..., name), or else its DefaultAction(layer)."""
+        """Calls VisitKINDLayer(layer, the arguments of AddKINDLayer..., name), or else DefaultAction(layer)."""
         if method := getattr(visitor, f"Visit{self._kind}Layer", None):
             method(self, *self._arguments.values(), self._name)
         elif hasattr(visitor, "DefaultAction"):

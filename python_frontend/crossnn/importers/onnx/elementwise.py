@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from crossnn import layers
-from crossnn.importers.onnx import values
+from crossnn.importers.algebra import binary, like, unary
 from crossnn.importers.idioms import cast, reshape
-from crossnn.importers.algebra import binary, like, select, unary
-from crossnn.importers.onnx.table import OPERATORS
+from crossnn.importers.onnx import values
+from crossnn.importers.onnx.table import OPERATORS, scope_of
 from crossnn.importers.site import Site, unsupported
 from crossnn.tensors import Tensor
 
@@ -144,4 +144,6 @@ def cast_to(site: Site, *, to: int) -> Tensor:
 
 @OPERATORS.converts("CastLike", ignored=["saturate", "round_mode"])
 def cast_like(site: Site) -> Tensor:
-    return cast(site, site.input(0), site.input(1).dtype)
+    # A constant of a type that NumPy lacks is held in a wider one.
+    stored_type = scope_of(site).model.stored_types.get(site.operation.inputs[1])
+    return cast(site, site.input(0), values.numpy_type(stored_type) if stored_type else site.input(1).dtype)

@@ -1,17 +1,18 @@
 """Pooling, over one to three axes."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from crossnn import layers
-from crossnn.importers.onnx import windows
-from crossnn.importers.idioms import cast, reshape
 from crossnn.importers.algebra import binary, counting
+from crossnn.importers.idioms import cast, reshape
+from crossnn.importers.onnx import windows
 from crossnn.importers.onnx.table import OPERATORS, is_wanted
 from crossnn.importers.onnx.windows import Numbers
-from crossnn.importers.site import Site
+from crossnn.importers.site import Site, unsupported
 from crossnn.layers.windows import Window
 from crossnn.tensors import Array, Shape, Tensor
 
@@ -55,6 +56,9 @@ def pool(
     )
     image = windows.as_image(site, x)
     pooled = windows.with_rank_of(site, site.add(layer, image), x)
+    is_ambiguous = count_include_pad and max(dilations or [1]) > 1
+    if is_ambiguous and layer.infer([image.info]) != replace(layer, ceil_mode=False).infer([image.info]):
+        raise unsupported("a dilated window over the edge, which ONNX and ONNX Runtime average differently,")
     if site.kind == "AveragePool" or not is_wanted(site, 1):
         return [pooled]
     indices = _maximum_indices(site, image, layer.window([image.info]), "F" if storage_order else "C")

@@ -1,0 +1,79 @@
+"""The AAR. glibc stands in for Android's C library, so these test code and calling conventions, not Android's loader."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from crossnn.images import debian, system
+from tests.support.android import android_root
+from tests.support.models import DIGITS, SEVEN, assert_scores_of_seven, digits_build, tool
+
+ANDROID = "{http://schemas.android.com/apk/res/android}"
+
+
+@pytest.fixture
+def aar(command, tmp_path):
+    command("package", DIGITS, "--format", "aar", "-o", "out")
+    with zipfile.ZipFile(tmp_path / "out/digits-1.0.0.aar") as archive:
+        yield archive
+
+
+@pytest.mark.parametrize(("abi", "machine"), [("arm64-v8a", "EM_AARCH64"), ("armeabi-v7a", "EM_ARM")])
+def test_every_library_suits_android(aar, abi, machine):
+    names = [name for name in aar.namelist() if abi in name and name.endswith(".so")]
+    assert len(names) == 3
+    for name in names:
+        elf = ELFFile(io.BytesIO(aar.read(name)))
+        tags = list(elf.get_section_by_name(".dynamic").iter_tags())
+        assert elf["e_machine"] == machine
+        assert min(segment["p_align"] for segment in elf.iter_segments("PT_LOAD")) >= 16384
+        assert {tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"} <= {"libc.so", "libm.so", "libdl.so"}
+        assert [tag.soname for tag in tags if tag["d_tag"] == "DT_SONAME"] == [Path(name).name]
+        assert "DT_TEXTREL" not in [tag["d_tag"] for tag in tags]
+        assert not next(elf.iter_segments("PT_GNU_STACK"))["p_flags"] & 1
+    assert json.loads(aar.read(f"prefab/modules/digits/libs/android.{abi}/abi.json"))["abi"] == abi
+
+
+def test_opencl_is_declared_optional(aar):
+    declared = ElementTree.fromstring(aar.read("AndroidManifest.xml")).iter("uses-native-library")
+    assert {each.get(f"{ANDROID}name"): each.get(f"{ANDROID}required") for each in declared}["libOpenCL.so"] == "false"
+
+
+@pytest.mark.parametrize(("arch", "qemu"), [("aarch64", "qemu-aarch64"), ("armv7", "qemu-arm")])
+def test_the_android_runner_gives_the_answer(tmp_path, arch, qemu):
+    root = android_root(arch, tmp_path / "root")
+    SEVEN.tofile(tmp_path / "in")
+    files = ["--input", tmp_path / "in", "--output", tmp_path / "out"]
+    tool(qemu, "-L", root, digits_build(f"{arch}-android").runner, *files)
+    assert_scores_of_seven(np.fromfile(tmp_path / "out", np.float32))
+
+
+@pytest.mark.slow
+def test_java_gets_the_answer_in_an_arm64_jvm(aar, tmp_path):
+    aar.extractall(tmp_path / "aar")
+    root, runtime = (
+        tmp_path / "root",
+        "openjdk-17-jre-headless" if debian.release() == "bookworm" else "default-jre-headless",
+    )
+    for package in system.packages("arm64", [runtime]):
+        tool("dpkg-deb", "-x", package, root)
+    home = next(root.glob("usr/lib/jvm/java-*/bin/java")).parents[1]
+    for link in filter(Path.is_symlink, list(home.rglob("*"))):
+        if (target := link.readlink()).is_absolute():
+            link.unlink()
+            link.symlink_to(root / target.relative_to("/"))
+    libraries = tmp_path / "aar/jni/arm64-v8a"
+    for name, glibc in {"libc.so": "libc.so.6", "libm.so": "libm.so.6", "libdl.so": "libdl.so.2"}.items():
+        (libraries / name).symlink_to(next(root.rglob(glibc)))
+    tool("javac", "--release", "11", "-cp", "aar/classes.jar", "-d", ".", Path(__file__).with_name("Classify.java"))
+    qemu = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", root, "-E", f"LD_LIBRARY_PATH={libraries}:{home}/lib"]
+    java = [home / "bin/java", "-Xint", "-Xcheck:jni", "-XX:-UsePerfData", "-cp", "aar/classes.jar:.", "Classify"]
+    description, *scores = tool(*qemu, *java, input=SEVEN.tobytes()).splitlines()
+    assert description == "image FLOAT32 [1, 8, 8, 1]"
+    assert_scores_of_seven(scores)
