@@ -1,4 +1,4 @@
-"""python -m benchmarks.host [NAME...]: the time and memory that crossnn itself takes. It exits 1 if a bound is missed."""
+"""python -m benchmarks.host [NAME...]: crossnn's own time and memory. It exits 1 if a bound is missed."""
 
 import os
 import subprocess

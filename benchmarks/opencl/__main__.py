@@ -35,12 +35,11 @@ def main() -> bool:
                 shapes.append((math.prod(workload.output.shape[:3]), workload.output.shape[3], workload.input.shape[3]))
                 pointwise_ms += layer.cost
     theirs = clblast_ms(shapes)
-    print(
-        f"Whole model: {ours.cost:.1f} ms; with one output for each work item {plain.cost:.1f} ms: {plain.cost / ours.cost:.1f}x"
-    )
-    print(
-        f"Its {len(shapes)} pointwise layers: {pointwise_ms:.1f} ms; CLBlast's SGEMM {theirs:.1f} ms: {theirs / pointwise_ms:.1f}x"
-    )
+    for what, own, rival, cost in (
+        ("The model", ours.cost, "with one output for each work item", plain.cost),
+        (f"Its {len(shapes)} pointwise layers", pointwise_ms, "as CLBlast's SGEMM", theirs),
+    ):
+        print(f"{what}: {own:.1f} ms, and {rival} {cost:.1f} ms: {cost / own:.1f}x")
     return ours.passed and plain.passed and plain.cost >= 3 * ours.cost and theirs >= pointwise_ms
 
 

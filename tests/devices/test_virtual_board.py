@@ -23,6 +23,7 @@ from tests.support.ssh import eventually, free_port, is_listening, started
 pytestmark = pytest.mark.xdist_group("virtual-board")
 
 PASSWORD_PORT, ADB_PORT = 2222, 5555
+DETACHED = "</dev/null >/dev/null 2>&1 3>&- 5>&-"
 CLOCKS = "/sys/devices/system/cpu/cpufreq"
 
 
@@ -113,7 +114,7 @@ def test_a_throttled_run_is_flagged_and_the_governor_restored(board, build):
         done
         mkdir /sys/class/thermal/thermal_zone0 && cd /sys/class/thermal/thermal_zone0 && echo 40000 >temp
         (until grep -q performance {CLOCKS}/policy2/scaling_governor; do sleep 1; done; sleep 2; echo 85000 >temp
-         for n in 0 1 2; do echo 600000 >{CLOCKS}/policy$n/scaling_cur_freq; done) </dev/null >/dev/null 2>&1 3>&- 5>&- &
+         for n in 0 1 2; do echo 600000 >{CLOCKS}/policy$n/scaling_cur_freq; done) {DETACHED} &
     """
     with mounted(board, CLOCKS, "rw"), mounted(board, "/sys/class/thermal", "rw"):
         board.shell(f"sh -c {shlex.quote(mock)}")
@@ -125,7 +126,7 @@ def test_a_throttled_run_is_flagged_and_the_governor_restored(board, build):
 
 def test_a_password_reaches_no_log_or_report(board, build, command, ssh_folder, monkeypatch, tmp_path):
     board.shell(f"""sed -i "s|^root:[^:]*|root:$(mkpasswd hunter2)|" /etc/passwd
-                dropbear -p {PASSWORD_PORT} -r /etc/dropbear/host_key </dev/null >/dev/null 2>&1 3>&- 5>&-""")
+                dropbear -p {PASSWORD_PORT} -r /etc/dropbear/host_key {DETACHED}""")
     device = ["--device", f"ssh://root@127.0.0.1:{board.emulator.ports[PASSWORD_PORT]}", "--accept-host-key"]
     monkeypatch.setenv("CROSSNN_SSH_PASSWORD", "hunter22")
     printed = command("devices", *device, status=3)
@@ -174,7 +175,7 @@ def test_adb_against_a_real_adbd(command, monkeypatch, tmp_path):
     for name in ("ADB_EMU", "ADB_MDNS", "ADB_USB"):
         monkeypatch.setenv(name, "0")
     with VirtualBoard(find_settings("vm:cortex-a53"), [package], [ADB_PORT]) as board:
-        board.shell("setsid $(find /usr -name adbd -type f | head -n 1) </dev/null >/dev/null 2>&1 3>&- 5>&- &")
+        board.shell(f"sh -c 'setsid $(find /usr -name adbd -type f | head -n 1) {DETACHED} &'")
         eventually(lambda: str(ADB_PORT) in board.shell("netstat -ltn").text)
         with started("adb", "server", "nodaemon", stderr=subprocess.DEVNULL):
             eventually(lambda: is_listening(int(os.environ["ANDROID_ADB_SERVER_PORT"])))

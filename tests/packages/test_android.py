@@ -1,4 +1,4 @@
-"""The AAR. glibc stands in for Android's C library, so these test code and calling conventions, not Android's loader."""
+"""The AAR. glibc stands in for Android's C library, so these test code and calling conventions, not Android."""
 
 import io
 import json

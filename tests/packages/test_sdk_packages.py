@@ -55,8 +55,8 @@ def link_by_pkg_config(target, folder, program):
 
 def assert_runner_classifies(runner, target, folder):
     SEVEN.tofile(folder / "in")
-    tool(*emulator(target), runner, "--input", folder / "in", "--output", folder / "out")
-    assert_scores_of_seven(np.fromfile(folder / "out", np.float32))
+    tool(*emulator(target), runner, "--input", folder / "in", "--output", folder / "scores")
+    assert_scores_of_seven(np.fromfile(folder / "scores", np.float32))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -95,7 +95,7 @@ def test_conan_creates_the_package_and_a_consumer_gets_the_answer(command, tmp_p
     tool("conan", "profile", "detect")
     for target in TARGETS:
         profile = ["-nr", "-pr", f"out/digits-conan/profiles/{target}"]
-        assert "digits: success" in tool("conan", "create", "out/digits-conan", *profile)
+        assert "digits: success" in tool("sh", "-c", '"$@" 2>&1', "-", "conan", "create", "out/digits-conan", *profile)
         generators = ["-g", "CMakeDeps", "-g", "CMakeToolchain"]
         tool("conan", "install", "--requires", "digits/2.1", *profile, *generators, "-of", target)
         toolchain = f"-DCMAKE_TOOLCHAIN_FILE={tmp_path}/{target}/conan_toolchain.cmake"

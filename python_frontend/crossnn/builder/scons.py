@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from crossnn.builder.recipe import Recipe
+from crossnn.errors import ToolError
 from crossnn.resources import ROOT
 from crossnn.tools import run_tool
 
@@ -30,7 +31,10 @@ def make(recipe: Recipe, folder: Path) -> None:
     jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS)
     command = [sys.executable, "-m", "SCons", "-s", f"-j{jobs}", "--no-site-dir", "-I", str(rules)]
     environment = {name: value for name, value in os.environ.items() if name != "SCONSFLAGS"}
-    run_tool([*command, "-f", rules / "model.scons"], cwd=folder, env=environment)
+    try:
+        run_tool([*command, "-f", rules / "model.scons"], cwd=folder, env=environment)
+    except ToolError as error:
+        raise ToolError("\n".join(["The C code did not build:", *error.cause.splitlines()[1:]])) from error
     for name in _LEFT_OVER_FILES:
         (folder / name).unlink()
     for name in _LEFT_OVER_FOLDERS:

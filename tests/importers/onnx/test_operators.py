@@ -45,7 +45,8 @@ def case(*arguments, **keywords):
         case("ConvTranspose", 11, floats(1, 2, 5), floats(2, 3, 4), strides=[3], pads=[1, 2], output_padding=[2]),
         case(
             *("ConvTranspose", 11, floats(1, 4, 2, 3, 4), floats(4, 1, 2, 3, 2), floats(2)),
-            **dict(group=2, strides=[2, 1, 3], dilations=[1, 2, 1], pads=[1, 0, 2, 0, 1, 0], output_padding=[1, 0, 2]),
+            **{"group": 2, "strides": [2, 1, 3], "dilations": [1, 2, 1]},
+            **{"pads": [1, 0, 2, 0, 1, 0], "output_padding": [1, 0, 2]},
         ),
         case("Einsum", 12, floats(2, 3, 4, 5), floats(2, 3, 6, 5), equation="bhid,bhjd->bhij", fed=1),
         case("Einsum", 12, floats(3, 4), floats(4, 5), floats(5, 2), equation="ab, bc, cd"),

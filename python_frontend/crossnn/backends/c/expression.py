@@ -81,6 +81,11 @@ def _formula(operation: Operation, program: Sequence[Operation], loads: Sequence
             return _cast(names[0], program[operation.operands[0]].dtype, dtype)
         case "rescale":
             return f"rescale({names[0]}, {operation.parameters[0]}, {operation.parameters[1]})"
+        case "less" | "less_equal" | "equal" if names[0] == names[1]:
+            # Compilers warn of comparing a value with itself, but for the test for NaN.
+            is_float = program[operation.operands[0]].dtype.kind == "f"
+            if operation.operator == "less" or not is_float:
+                return f"((void){names[0]}, {int(operation.operator != 'less')})"
     if dtype.kind == "f":
         patterns = _FLOAT64 if dtype == np.float64 else _FLOAT32
     else:

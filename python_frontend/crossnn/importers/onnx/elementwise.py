@@ -106,9 +106,8 @@ def fold(site: Site) -> Tensor:
 @OPERATORS.converts("Pow")
 def power(site: Site) -> Tensor:
     base, exponent = site.inputs
-    if exponent.value is not None and exponent.info.size == 1 and exponent.info.rank <= base.info.rank:
-        if exponent.value.item() == 2:
-            return binary(site, "multiply", base, base)
+    if exponent.info.size == 1 and exponent.info.rank <= base.info.rank and exponent.value == 2:
+        return binary(site, "multiply", base, base)
     working = np.float64 if exponent.info.is_float and not base.info.is_float else base.dtype
     return cast(site, binary(site, "power", cast(site, base, working), cast(site, exponent, working)), base.dtype)
 

@@ -13,6 +13,7 @@ from crossnn.workloads.formula import Value, load
 from crossnn.workloads.kinds import Scatter, TopK
 from crossnn.workloads.rules.reduction import as_rows, from_rows
 from crossnn.workloads.rules.registry import lowers
+from crossnn.workloads.rules.values import real_tensor, stored
 from crossnn.workloads.strided import Strided
 from crossnn.workloads.strides import dense_strides
 
@@ -100,7 +101,10 @@ def _moved_or_skipped(positions: Value, indices: Tensor, length: int, stride: in
 def _scattered(b: Builder, node: Node, operator: str, axes: int, positions: Tensor) -> Tensor:
     x, _, updates = node.inputs
     shape = (math.prod(x.shape[:axes]), math.prod(x.shape[axes:]))
-    return b.add(
+    on_reals = x.info.quantization and operator in ("add", "subtract", "multiply")
+    if on_reals:
+        x, updates = real_tensor(b, x), real_tensor(b, updates)
+    result = b.add(
         Scatter,
         b.like(x, shape),
         input=b.reshaped(x, shape),
@@ -108,6 +112,7 @@ def _scattered(b: Builder, node: Node, operator: str, axes: int, positions: Tens
         updates=b.reshaped(updates, (positions.info.size, shape[1])),
         operator={"max": "maximum", "min": "minimum"}.get(operator, operator),
     )
+    return b.map(stored(load(result), node.outputs[0].info, "away"), node.outputs[0]) if on_reals else result
 
 
 @lowers(layers.ScatterNd)
@@ -116,7 +121,9 @@ def _scatter_nd(b: Builder, layer: layers.ScatterNd, node: Node) -> Tensor:
     if not updates.info.size:
         return x
     axes, positions = indices.shape[-1], _grid(b, (), ())
-    for coordinate, length, stride in zip(_coordinates(b, indices), x.shape, dense_strides(x.shape[:axes]), strict=False):
+    for coordinate, length, stride in zip(
+        _coordinates(b, indices), x.shape, dense_strides(x.shape[:axes]), strict=False
+    ):
         positions = _moved_or_skipped(positions, coordinate, length, stride)
     return _scattered(b, node, layer.operator, axes, _positions(b, positions, indices.shape[:-1]))
 

@@ -29,7 +29,7 @@ from crossnn.targets import Machine
 _UNROLLED_MULTIPLIES = 720
 """A tile with more than this loops over its terms, to spare the instruction cache."""
 _LOOP_TERMS = 8
-_HALF_TERMS = 240
+_HALF_TERMS = 120
 """Most loops' periods divide it."""
 _WEIGHT_LEAD = 10
 """How many multiplies ahead of their first use weights are loaded."""
