@@ -1,5 +1,6 @@
 /* Arithmetic on four lanes. Integer results have the very bits of crossnn.arithmetic.
- * A comparison of vectors gives -1 for true. */
+ * A comparison of vectors gives -1 for true. Built-in functions get no scalars beside vectors: Oclgrind misreads them.
+ */
 
 #define SUM(a, b) ((a) + (b))
 #define PRODUCT(a, b) ((a) * (b))
@@ -38,15 +39,15 @@ INLINE float4 round_to_half(float4 x) {
 #define ACCUMULATE(sums, x, w, terms) PASTE(accumulate_, FACTOR)(sums, x, w, terms)
 #define DEFINE_ACCUMULATE(name, type)                                                                                  \
     INLINE type##4 name(type##4 sums, type##4 x, const type##4 * w, int terms) {                                       \
-        sums = MULTIPLY_ADD_##type((type##4)(x.s0), w[0], sums);                                                               \
-        if (terms > 1) sums = MULTIPLY_ADD_##type((type##4)(x.s1), w[1], sums);                                                \
-        if (terms > 2) sums = MULTIPLY_ADD_##type((type##4)(x.s2), w[2], sums);                                                \
-        if (terms > 3) sums = MULTIPLY_ADD_##type((type##4)(x.s3), w[3], sums);                                                \
+        sums = MULTIPLY_ADD_##type((type##4)(x.s0), w[0], sums);                                                       \
+        if (terms > 1) sums = MULTIPLY_ADD_##type((type##4)(x.s1), w[1], sums);                                        \
+        if (terms > 2) sums = MULTIPLY_ADD_##type((type##4)(x.s2), w[2], sums);                                        \
+        if (terms > 3) sums = MULTIPLY_ADD_##type((type##4)(x.s3), w[3], sums);                                        \
         return sums;                                                                                                   \
     }
 DEFINE_ACCUMULATE(accumulate_float, float)
 DEFINE_ACCUMULATE(accumulate_int, int)
-#ifdef cl_khr_fp16
+#if HAS_FP16
 DEFINE_ACCUMULATE(short_sum, half)
 INLINE float4 accumulate_half(float4 sums, half4 x, const half4 *w, int terms) {
     return sums + convert_float4(short_sum((half4)(0), x, w, terms));
@@ -71,7 +72,8 @@ INLINE int4 saturating_shift(int4 x, int4 bits) {
 
 /* x * q * 2^(e - 31), rounded twice: half up after the multiplication, half away from zero after the shift. */
 INLINE int4 rescale(int4 x, int4 q, int4 e) {
-    return rounding_shift(doubling_high_multiply(saturating_shift(x, clamp(e, 0, 30)), q), max(-e, 0));
+    return rounding_shift(doubling_high_multiply(saturating_shift(x, clamp(e, (int4)(0), (int4)(30))), q),
+                          max(-e, (int4)(0)));
 }
 
 #ifdef HAS_LONG
@@ -85,12 +87,12 @@ INLINE long4 rescale_long(long4 x, int q, int e) {
  * have no float64. Its own rounding matters only where it lifts a product onto a tie, which is exactly where adding
  * half of the product's last place does. The mantissa's top bit is set. */
 INLINE int4 scale_as_double(int4 x, ulong4 mantissa, int4 exponent) {
-    const uint4 zeros = min(clz(abs(x)), 31u);
+    const uint4 zeros = min(clz(abs(x)), (uint4)(31));
     const ulong4 size = convert_ulong4(abs(x) << zeros);
     const ulong4 product = (size * (mantissa >> 32) + (size * (mantissa & 0xFFFFFFFFul) >> 32)) >> 1;
     const ulong4 lifted = product + ((ulong4)(256) << (product >> 62));
     const long4 bits = convert_long4(31 + as_int4(zeros) - exponent);
-    const ulong4 halves = select(lifted >> as_ulong4(max(bits - 1, 0l)), (ulong4)(0), bits > 64);
+    const ulong4 halves = select(lifted >> as_ulong4(max(bits - 1, (long4)(0))), (ulong4)(0), bits > 64);
     const int4 rounded = convert_int4(min((halves + 1ul) >> 1, (ulong4)(INT_MAX)));
     return select(rounded, -rounded, x < 0);
 }

@@ -51,7 +51,8 @@ STORAGE(long, long)
 STORAGE(ulong, ulong)
 #endif
 
-#ifdef cl_khr_fp16
+/* The host asks the device, since some compilers define cl_khr_fp16 whatever the device has. */
+#if HAS_FP16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define HALF_IF_ANY half
 /* A kernel that computes in half converts back at once, and the compiler drops both conversions. */
@@ -60,7 +61,9 @@ STORAGE(half, float)
 #else
 #define HALF_IF_ANY float
 INLINE float read_half(const __global half *p) { return vload_half(0, p); }
-INLINE float4 read4_half(const __global half *p, bool aligned) { return aligned ? vloada_half4(0, p) : vload_half4(0, p); }
+INLINE float4 read4_half(const __global half *p, bool aligned) {
+    return aligned ? vloada_half4(0, p) : vload_half4(0, p);
+}
 INLINE void write_half(__global half *p, float value) { vstore_half_rte(value, 0, p); }
 INLINE void write4_half(__global half *p, bool aligned, float4 values) { vstore_half4_rte(values, 0, p); }
 #define texel_half(image, at) read_imagef(image, at)
@@ -86,13 +89,13 @@ INLINE void write4_half(__global half *p, bool aligned, float4 values) { vstore_
 
 /* Four elements from index `at` on, of which WRITE4 stores the first `lanes`. */
 #define READ4(x, at) PASTE(READ4_, x##_ACCESS)(x##_TYPE, x, at)
-#define WRITE4(x, at, lanes, values) \
-    if (IS_ALIGNED(x) || (lanes) >= 4) { \
-        PASTE(write4_, x##_TYPE)(x + (at), IS_ALIGNED(x), values); \
-    } else { \
-        WRITE(x, at, (values).s0); \
-        if ((lanes) > 1) WRITE(x, (at) + 1, (values).s1); \
-        if ((lanes) > 2) WRITE(x, (at) + 2, (values).s2); \
+#define WRITE4(x, at, lanes, values)                                                                                   \
+    if (IS_ALIGNED(x) || (lanes) >= 4) {                                                                               \
+        PASTE(write4_, x##_TYPE)(x + (at), IS_ALIGNED(x), values);                                                     \
+    } else {                                                                                                           \
+        WRITE(x, at, (values).s0);                                                                                     \
+        if ((lanes) > 1) WRITE(x, (at) + 1, (values).s1);                                                              \
+        if ((lanes) > 2) WRITE(x, (at) + 2, (values).s2);                                                              \
     }
 
 /* One element, of an operand that is not TEXELS. */
@@ -100,7 +103,7 @@ INLINE void write4_half(__global half *p, bool aligned, float4 values) { vstore_
 #define WRITE(x, at, value) PASTE(write_, x##_TYPE)(x + (at), value)
 
 /* `values`, read from x, with `filler` in all but the first `lanes`. An aligned row has no such lanes. */
-#define FILLED(x, type, values, lanes, filler) \
+#define FILLED(x, type, values, lanes, filler)                                                                         \
     (IS_ALIGNED(x) ? (values) : select((PASTE(type, 4))(filler), values, PASTE(MASK_, type)(LANE_NUMBERS < (lanes))))
 #define LANE_NUMBERS ((int4)(0, 1, 2, 3))
 #define MASK_float

@@ -20,7 +20,7 @@ __kernel void NAME(PARAMETERS) {
     if (from_steps[0] == 1) {
         values = READ4(input, from);
     } else {
-        const int4 at = from + min(LANE_NUMBERS, lanes - 1) * from_steps[0];
+        const int4 at = from + min(LANE_NUMBERS, (int4)(lanes - 1)) * from_steps[0];
         values = (VALUE4)(READ(input, at.s0), READ(input, at.s1), READ(input, at.s2), READ(input, at.s3));
     }
     if (to_steps[0] == 1) {

@@ -3,9 +3,9 @@
  *
  * Numbers: LENGTH. exponentials[d] is exp(-beta * scale * d) in Q0.31. */
 #ifndef EXPONENTIALS
-#define EXPONENTIALS(distances) \
-    (int4)(READ(exponentials, (distances).s0), READ(exponentials, (distances).s1), \
-           READ(exponentials, (distances).s2), READ(exponentials, (distances).s3))
+#define EXPONENTIALS(distances)                                                                                        \
+    (int4)(READ(exponentials, (distances).s0), READ(exponentials, (distances).s1), READ(exponentials, (distances).s2), \
+           READ(exponentials, (distances).s3))
 
 INLINE int multiply_q31(int a, int b) { return doubling_high_multiply((int4)(a), (int4)(b)).s0; }
 
@@ -47,6 +47,6 @@ __kernel void NAME(PARAMETERS) {
         const int4 distances = FILLED(input, int, peak - READ4(input, row + i), LENGTH - i, 0);
         const int4 shares = doubling_high_multiply((int4)(reciprocal), EXPONENTIALS(distances));
         const int4 steps = shift > 31 ? (int4)(0) : rounding_shift(shares, (int4)(shift));
-        FINISH(min(steps, 255), row + i, i, LENGTH - i);
+        FINISH(min(steps, (int4)(255)), row + i, i, LENGTH - i);
     }
 }

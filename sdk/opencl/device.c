@@ -87,11 +87,23 @@ static crossnn_status load_driver(crossnn_cl_gpu *gpu) {
         any_loaded |= library != NULL;
     }
     crossnn_say(&gpu->options,
-                "no OpenCL driver: %s. Install the GPU's driver, or name its library in CROSSNN_OPENCL_LIBRARY", reason);
+                "no OpenCL driver: %s. Install the GPU's driver, or name its library in CROSSNN_OPENCL_LIBRARY",
+                reason);
     return CROSSNN_NO_OPENCL;
 }
 
 #define QUERY(gpu, what, field) CALL(gpu, clGetDeviceInfo, (gpu)->device, what, sizeof(field), &(field), NULL)
+
+static crossnn_status query_extensions(crossnn_cl_gpu *gpu) {
+    size_t bytes = 0;
+    TRY(CALL(gpu, clGetDeviceInfo, gpu->device, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes));
+    char *names = calloc(bytes + 1, 1);
+    if (!names) return CROSSNN_OUT_OF_MEMORY;
+    const crossnn_status status = CALL(gpu, clGetDeviceInfo, gpu->device, CL_DEVICE_EXTENSIONS, bytes, names, NULL);
+    gpu->has_fp16 = strstr(names, "cl_khr_fp16") != NULL;
+    free(names);
+    return status;
+}
 
 static crossnn_status query_device(crossnn_cl_gpu *gpu) {
     cl_uint has_images = 0;
@@ -115,6 +127,7 @@ static crossnn_status query_device(crossnn_cl_gpu *gpu) {
 crossnn_status crossnn_cl_open(crossnn_cl_gpu *gpu) {
     TRY(load_driver(gpu));
     TRY(query_device(gpu));
+    TRY(query_extensions(gpu));
     const intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)gpu->platform, 0};
     TRY_CREATE(gpu->context, gpu, clCreateContext, properties, 1, &gpu->device, NULL, NULL);
     return CROSSNN_OK;

@@ -16,7 +16,7 @@ typedef struct crossnn_cl_gpu {
     size_t group_limits[16]; /* For each dimension; devices have three or a few more. */
     cl_ulong allocation_limit, memory_bytes, float_abilities;
     size_t texel_limit; /* 0 without images. */
-    bool prefers_images;
+    bool prefers_images, has_fp16;
 } crossnn_cl_gpu;
 
 /* Loads the first driver that has a device, preferring its GPU, and makes a context. */
@@ -26,8 +26,7 @@ crossnn_status crossnn_cl_open(crossnn_cl_gpu *gpu);
 crossnn_status crossnn_cl_check(const crossnn_cl_gpu *gpu, const char *call, cl_int error);
 
 /* The plan's program: from the cache, or else compiled and then cached. */
-crossnn_status crossnn_cl_program(const crossnn_cl_gpu *gpu, const crossnn_cl_plan *plan,
-                                  cl_program *program);
+crossnn_status crossnn_cl_program(const crossnn_cl_gpu *gpu, const crossnn_cl_plan *plan, cl_program *program);
 
 #define TRY(expression)                                                                                                \
     do {                                                                                                               \

@@ -116,7 +116,8 @@ static bool store(const crossnn_cl_gpu *gpu, const cache_entry *entry, cl_progra
         return false;
     unsigned char *binary = bytes ? malloc(bytes) : NULL;
     const bool stored =
-        binary && CALL(gpu, clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CROSSNN_OK &&
+        binary &&
+        CALL(gpu, clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CROSSNN_OK &&
         write_entry(entry, binary, bytes);
     free(binary);
     return stored;
@@ -127,7 +128,8 @@ static void say_build_log(const crossnn_cl_gpu *gpu, cl_program program) {
     if (CALL(gpu, clGetProgramBuildInfo, program, gpu->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes) != CROSSNN_OK)
         return;
     char *log = calloc(bytes + 1, 1);
-    if (log && CALL(gpu, clGetProgramBuildInfo, program, gpu->device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL) == CROSSNN_OK)
+    if (log &&
+        CALL(gpu, clGetProgramBuildInfo, program, gpu->device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL) == CROSSNN_OK)
         crossnn_say(&gpu->options, "the OpenCL compiler of %s said: %s", gpu->name, log);
     free(log);
 }
@@ -141,12 +143,12 @@ static crossnn_status compile(const crossnn_cl_gpu *gpu, const crossnn_cl_plan *
     return status;
 }
 
-crossnn_status crossnn_cl_program(const crossnn_cl_gpu *gpu, const crossnn_cl_plan *plan,
-                                  cl_program *program) {
+crossnn_status crossnn_cl_program(const crossnn_cl_gpu *gpu, const crossnn_cl_plan *plan, cl_program *program) {
     /* Quantizing a float is a division, and gives the reference's bits only if that is correctly rounded. */
     const bool exact_division = gpu->float_abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     char flags[160];
-    snprintf(flags, sizeof flags, "-cl-std=CL1.2 -w -DTEXEL_LIMIT=%zu -DPREFERS_IMAGES=%d%s", gpu->texel_limit, gpu->prefers_images,
+    snprintf(flags, sizeof flags, "-cl-std=CL1.2 -w -DTEXEL_LIMIT=%zu -DPREFERS_IMAGES=%d -DHAS_FP16=%d%s",
+             gpu->texel_limit, gpu->prefers_images, gpu->has_fp16,
              exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 
     cache_entry entry;

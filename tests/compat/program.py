@@ -129,6 +129,7 @@ def filters(t):
     yield t.network.AddDepthwiseConvolution2dLayer(descriptor, weights), [t.data(t.image())], [result]
 
     fields, size, _ = t.window()
+    t.batch = 1  # For more images, Arm NN 20.08 infers the wrong number of channels.
     height = (t.height - 1) * fields["StrideY"] + size[0] - fields["PadTop"] - fields["PadBottom"]
     width = (t.width - 1) * fields["StrideX"] + size[1] - fields["PadLeft"] - fields["PadRight"]
     descriptor, weights = (

@@ -30,7 +30,7 @@ def test_saving_loses_nothing(tmp_path):
         sample.network.save(tmp_path / "saved")
         loaded = crossnn.load(tmp_path / "saved")
         assert storage.fingerprint(loaded) == storage.fingerprint(sample.network)
-        if not any(isinstance(node.layer, layers.StandIn) for node in loaded.nodes):
+        if not any(hasattr(node.layer, "c_source") for node in loaded.nodes):
             assert to_text(loaded) == to_text(sample.network)
             np.testing.assert_equal(*(reference.evaluate(each, sample.inputs) for each in (loaded, sample.network)))
 

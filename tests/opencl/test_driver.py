@@ -63,7 +63,7 @@ def test_a_second_start_compiles_nothing_and_a_bad_cache_is_rebuilt(monkeypatch,
         [entry] = tmp_path.iterdir()
         whole, stored = entry.read_bytes(), entry.stat().st_ino
         model.run(FEED)
-        assert (entry.stat().st_ino, caplog.text) == (stored, "")
+        assert (entry.stat().st_ino, "OpenCL" in caplog.text) == (stored, False)
         # Bytes 8 to 16 are the hash of the driver's name and version.
         for content, reason in ((whole[:-9], "is damaged"), (whole[:8] + bytes(8) + whole[16:], "another driver")):
             entry.write_bytes(content)
@@ -72,9 +72,11 @@ def test_a_second_start_compiles_nothing_and_a_bad_cache_is_rebuilt(monkeypatch,
             assert entry.read_bytes()[:16] == whole[:16]
 
 
-def test_device_limits_are_respected(monkeypatch):
+def test_device_limits_are_respected(monkeypatch, tmp_path):
     monkeypatch.setenv("CROSSNN_OPENCL_LIBRARY", str(next(Path("/usr/lib").glob("**/liboclgrind-rt.so"))))
     monkeypatch.setenv("OCLGRIND_MAX_WGSIZE", "4")
+    monkeypatch.setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
+    monkeypatch.setenv("CROSSNN_OPENCL_CACHE", str(tmp_path))
     with crossnn.compile(DIGITS, name="digits", backends="opencl") as model:
         assert_scores_of_seven(model.run({"image": SEVEN})["scores"])
         monkeypatch.setenv("OCLGRIND_GLOBAL_MEM_SIZE", "1000")

@@ -1,6 +1,5 @@
 """The kernels on PoCL, and under Oclgrind, which finds reads out of bounds and races."""
 
-import itertools
 import subprocess
 from pathlib import Path
 
@@ -33,9 +32,12 @@ def host():
 def oclgrind(monkeypatch, tmp_path):
     """Its checks are in force while the test runs, and it must have nothing to say."""
     settings = {"DATA_RACES": "1", "CHECK_API": "1", "LOG": tmp_path / "oclgrind.log", "NUM_THREADS": "1"}
+    # Optimized code widens vectors of booleans, which Oclgrind gets wrong.
+    settings["BUILD_OPTIONS"] = "-cl-opt-disable"
     for name, value in settings.items():
         monkeypatch.setenv(f"OCLGRIND_{name}", str(value))
     monkeypatch.setenv("CROSSNN_OPENCL_LIBRARY", str(next(Path("/usr/lib").glob("**/liboclgrind-rt.so"))))
+    monkeypatch.setenv("CROSSNN_OPENCL_CACHE", str(tmp_path))
     yield
     assert (tmp_path / "oclgrind.log").read_text()[:3000] == ""
 
@@ -109,9 +111,16 @@ def test_half_arithmetic_compiles(images):
     network = merged(one_of_each(["float16"], 4 + 1 - images))
     [variant] = compile_network(network, builder.BuildOptions(backends=("opencl",))).variants
     parts = opencl_program.sources(opencl_program.functions(variant.plan.steps).values())
-    source = "".join(itertools.chain(["#ifndef cl_khr_fp16\n#error\n#endif\n"], parts))
+    source = "".join(parts)
     flags = ["-cl-std=CL1.2", "--target=spir64", "-Xclang", "-finclude-default-header", "-DTEXEL_LIMIT=65536"]
-    flags += [f"-DPREFERS_IMAGES={images}", "-isystem", zig_folder() / "lib/include", "-fsyntax-only", "-w"]
+    flags += [
+        f"-DPREFERS_IMAGES={images}",
+        "-DHAS_FP16=1",
+        "-isystem",
+        zig_folder() / "lib/include",
+        "-fsyntax-only",
+        "-w",
+    ]
     done = subprocess.run(
         [zig_folder() / "zig", "clang", "-xcl", *flags, "-"], input=source, text=True, capture_output=True
     )

@@ -133,6 +133,9 @@ class Activation(_Rescaling):
             return arithmetic.requantize(x, np.where(x < 0, slope, input_scale / output_scale), "double")
         if self.function == "hard_swish" and info.dtype.itemsize == out.dtype.itemsize == 1:
             return fixed_point.hard_swish(x, info.scale, out.scale)
+        is_plain = self.function == "sigmoid" or (self.function, *self.parameters) == ("tanh", 1, 1)
+        if is_plain and info.dtype == np.int16 and not info.zero_point and out == unit_range(info, signed=True):
+            return fixed_point.interpolated_sigmoid(x, info.scale, self.function == "tanh")
         return None
 
 

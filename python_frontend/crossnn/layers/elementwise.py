@@ -8,7 +8,7 @@ import numpy as np
 
 from crossnn import arithmetic
 from crossnn.arithmetic import Rounding
-from crossnn.layers import checks
+from crossnn.layers import checks, fixed_point
 from crossnn.layers.activation import _Activated, clamped, erf
 from crossnn.layers.base import Infos, Layer, Values, _Rescaling
 from crossnn.tensors import Array, TensorInfo
@@ -135,7 +135,11 @@ class ElementwiseBinary(_Activated):
 
 @dataclass(frozen=True)
 class ElementwiseUnary(_Rescaling):
-    """A function of one input. "round" takes ties to even; "abs", "negate" and "sign" take plain integers too."""
+    """A function of one input. "round" takes ties to even; "abs", "negate" and "sign" take plain integers too.
+
+    With rounding "double", quantized results are LiteRT's: "sqrt" truncates, and int16 "exp", "log" and "rsqrt" are
+    interpolated from a table.
+    """
 
     operator: UnaryOperator
     rounding: Rounding = field(default="away", kw_only=True)
@@ -148,8 +152,17 @@ class ElementwiseUnary(_Rescaling):
         ]
 
     def compute(self, values: Values, inputs: Infos, outputs: Infos) -> list[Array]:
-        result = _UNARY[self.operator](arithmetic.real_values(values[0], inputs[0]))
-        return [arithmetic.quantize(result, outputs[0], self.rounding)]
+        (info,), (out,), function = inputs, outputs, _UNARY[self.operator]
+        is_literts = bool(info.quantization) and self.rounding == "double"
+        if is_literts and info.dtype == out.dtype == np.int16 and self.operator in ("exp", "log", "rsqrt"):
+            # Where there is no logarithm or root, the table holds the least or the greatest output.
+            beyond = np.float32(out.scale) * ((-32768 if self.operator == "log" else 32767) - out.zero_point)
+            bounded = function if self.operator == "exp" else lambda x: np.where(x > 0, function(np.abs(x)), beyond)
+            return [fixed_point.interpolated(values[0], bounded, info, out)]
+        result = function(arithmetic.real_values(values[0], info))
+        if is_literts and self.operator == "sqrt":
+            return [arithmetic.saturate(np.trunc(np.nan_to_num(result / np.float32(out.scale))) + out.zero_point, out)]
+        return [arithmetic.quantize(result, out, self.rounding)]
 
 
 @dataclass(frozen=True)

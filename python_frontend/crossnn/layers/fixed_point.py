@@ -4,14 +4,22 @@ Values are int64 arrays that hold numbers of a sign and 31 `bits`, or 15. Qm.n h
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from crossnn.arithmetic import fixed_point, rescale, round_away, rounding_shift
-from crossnn.tensors import Array
+from crossnn.tensors import Array, TensorInfo
 
 ONE = 2**31 - 1  # As near to 1 as Q0.31 comes.
+
+# How far each entry of LiteRT's int16 sigmoid table is above the true value, rounded down. No formula gives these.
+_SIGMOID_NUDGES = (
+    "01101010111111111111111111112211121211111112111111111111111111111011101011111111111110"
+    "11110001100111110100011011101110110001001101010011000110101111101111001100100000010100"
+    "010001101010011100000111001101101010101001011011001100110001100001110000011111000001"
+)
 
 
 def multiply(a: ArrayLike, b: ArrayLike, bits: int = 31) -> Array:
@@ -112,9 +120,40 @@ def _short(x: Array) -> Array:
     return np.clip(x, -(2**15), 2**15 - 1)
 
 
-def sigmoid_table() -> Array:
-    """sigmoid(i / 24) in Q0.16, which the int16 sigmoid and tanh interpolate."""
-    return np.minimum(round_away(65536 / (1 + np.exp(-np.arange(256) / 24))), 65535).astype(np.int64)
+def _table(function: Callable[[Array], Array], points: Array, steps_per_unit: float) -> Array:
+    """Entries to interpolate between, each moved by half of the error that this makes midway to the next."""
+    values = function(points) * steps_per_unit
+    midpoints = function(points[:-1] + (points[1] - points[0]) / 2) * steps_per_unit
+    entries = round_away(values)
+    entries[:-1] -= round_away((round_away((values[1:] + entries[:-1]) / 2) - round_away(midpoints)) / 2)
+    return entries
+
+
+def interpolated(codes: Array, function: Callable[[Array], Array], info: TensorInfo, out: TensorInfo) -> Array:
+    """A function of int16 codes, from a table of 513 entries."""
+    (low, high), (least, most) = (
+        np.float32(t.scale) * (np.float32([-32768, 32767]) - t.zero_point) for t in (info, out)
+    )
+    points = low + np.arange(513, dtype=np.float32) * ((high - low) / 512)
+    table = _short(_table(function, points, 65536 / (most - least))).astype(np.int64)
+    index, offset = (codes.astype(np.int64) >> 7) + 256, codes & 127
+    slope = (table[index + 1] - table[index]).astype(np.int16).astype(np.int64)
+    return (table[index] + ((slope * offset + 64) >> 7)).astype(np.int16)
+
+
+def interpolated_sigmoid(codes: Array, scale: float, is_tanh: bool) -> Array:
+    """The sigmoid, or tanh, of int16 codes in Q0.15. Both come from a table of sigmoid(i / 24) in Q0.16."""
+    table = (65536 / (1 + np.exp(-np.arange(256) / 24))).astype(np.int64) + list(map(int, _SIGMOID_NUDGES))
+    multiplier, shift, bits = scale * 4096 * 3, 0, 8 if is_tanh else 9
+    while multiplier <= 32767 / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    x = (codes * int(multiplier) + (1 << shift >> 1)) >> shift
+    index, offset = np.minimum(np.abs(x) >> bits, 254), np.abs(x) & (2**bits - 1)
+    inside = (table[index] << bits) + offset * (table[index + 1] - table[index])
+    upper = np.where(np.abs(x) >> bits < 255, inside, 0xFFFF << 8 if is_tanh else 0x7FFF << 10)
+    if is_tanh:
+        return np.where(x >= 0, upper - 2**23 + 2**7, 2**23 - upper + 2**7 - 1) >> 8
+    return np.where(x >= 0, upper + 2**9, 2**25 - upper + 2**9 - 1) >> 10
 
 
 def inverse_sqrt(x: Array) -> tuple[Array, Array]:

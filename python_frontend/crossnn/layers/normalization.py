@@ -167,8 +167,12 @@ class L2Normalization(_Rescaling):
         (out,) = outputs
         if self.is_fixed_point(inputs, outputs):
             codes = arithmetic.centred(values[0], inputs[0])
-            reciprocal = fixed_point.inverse_sqrt(np.square(codes).sum(self.axis, keepdims=True))
-            return [arithmetic.saturate(arithmetic.rescale(128 * codes, *reciprocal) + out.zero_point, out)]
+            q, e = fixed_point.inverse_sqrt(np.square(codes).sum(self.axis, keepdims=True))
+            # The output's 128 steps to a unit join the exponent for int8, and the codes for uint8.
+            steps = (
+                arithmetic.rescale(codes, q, e + 7) if out.dtype == np.int8 else arithmetic.rescale(128 * codes, q, e)
+            )
+            return [arithmetic.saturate(steps + out.zero_point, out)]
         x = arithmetic.real_values(values[0], inputs[0]).astype(np.float64)
         length = np.sqrt(np.maximum(np.square(x).sum(self.axis, keepdims=True), self.epsilon))
         return [arithmetic.quantize(x / length, out, self.rounding)]

@@ -102,6 +102,7 @@ def test_no_case_is_wrong(cases):
 
 def test_no_case_is_wrong_with_constant_parameters(cases):
     plain = {name: case for name, case in cases.items() if "_expanded" not in name and len(case.feed) > 1}
+    del plain["test_onehot_with_bfloat16_values"]  # Its answer is made of constants, and those are widened to float32.
     assert len(sweep({name: case.with_constants(list(case.feed)[1:]) for name, case in plain.items()})) >= 500
 
 

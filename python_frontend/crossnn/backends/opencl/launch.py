@@ -83,7 +83,7 @@ class Launch:
             self.update("float4", "clamp_float({}, LOW, HIGH)")
         elif dtype.kind in "iu":
             self.numbers |= dict(zip(("LOW", "HIGH"), clamp.codes(dtype), strict=True))
-            self.update("int4", "clamp({}, LOW, HIGH)")
+            self.update("int4", "clamp({}, (int4)(LOW), (int4)(HIGH))")
 
     def slide(self, window: Window, input_shape: tuple[int, ...], output_shape: tuple[int, ...]) -> None:
         """Defines what kernels with a window take."""

@@ -12,9 +12,12 @@ from crossnn.compat.pyarmnn.views import ConcatDescriptor, CreateDescriptorForCo
 globals().update(_FLAT_NAMES)
 
 
+ARMNN_VERSION = "22.0.0"
+"""That of the Arm NN library whose interface this is: release 20.08."""
+
+
 def GetVersion() -> str:
-    """That of the Arm NN library whose interface this is: 20.08 calls itself 22.0.0."""
-    return "22.0.0"
+    return ARMNN_VERSION
 
 
 def GetMajorVersion() -> str:

@@ -19,13 +19,14 @@ from crossnn.importers.onnx import (  # noqa: F401 - Importing a family of opera
     normalization,
     pooling,
     products,
+    qdq,
     qoperators,
     recurrent,
     reduction,
     resize,
     sequences,
+    values,
 )
-from crossnn.importers.onnx import qdq, values
 from crossnn.importers.onnx.scopes import Model, Scope
 from crossnn.importers.onnx.table import OPERATORS
 from crossnn.importers.source import Declared, Request, SourceGraph
@@ -42,13 +43,20 @@ def read(path: Path, request: Request) -> Network:
     return convert(proto, request, path)
 
 
+def _is_unchanged(kind: str, opset: int) -> bool:
+    """Whether an operator of an older opset still means the same in the oldest that is read."""
+    has_both = kind.isascii() and onnx.defs.has(kind, opset) and onnx.defs.has(kind, OLDEST_OPSET)
+    return has_both and onnx.defs.get_schema(kind, OLDEST_OPSET).since_version <= opset
+
+
 def convert(proto: onnx.ModelProto, request: Request, path: Path | None = None) -> Network:
     """`path` is the model's file, if it has one: external data lies beside it."""
     title = str(path or "The model")
     if not proto.HasField("graph") or not proto.opset_import:
         raise formats.damaged(title, "it has no graph or names no opset")
     scope = Scope.of(Model(proto, title, path and path.parent))
-    if scope.opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+    opset = scope.opsets.get("", OLDEST_OPSET)
+    if opset < OLDEST_OPSET and not all(_is_unchanged(str(node.op_type), opset) for node in proto.graph.node):
         raise InputError(
             f"{title} uses ONNX opset {scope.opsets['']}; crossnn reads opset {OLDEST_OPSET} and later.",
             "Upgrade it with onnx.version_converter.convert_version(model, 13).",

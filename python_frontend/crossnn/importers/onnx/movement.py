@@ -9,14 +9,12 @@ import onnx
 
 from crossnn import layers
 from crossnn.errors import InputError
-from crossnn.importers import algebra
-from crossnn.importers.onnx import values
-from crossnn.importers import idioms
-from crossnn.importers.idioms import reshape, transpose
+from crossnn.importers import algebra, idioms, parts
 from crossnn.importers.algebra import broadcast
-from crossnn.importers import parts
-from crossnn.importers.parts import part
+from crossnn.importers.idioms import reshape, transpose
+from crossnn.importers.onnx import values
 from crossnn.importers.onnx.table import OPERATORS, opset, scope_of
+from crossnn.importers.parts import part
 from crossnn.importers.site import Site, unsupported
 from crossnn.layers import checks
 from crossnn.tensors import Tensor
@@ -184,7 +182,11 @@ def pad(site: Site, *, mode: Any = "constant", pads: Numbers = None, value: floa
     checks.expect(len(pads) == 2 * len(axes), f"{2 * len(axes)} amounts of padding", list(pads))
     padding = [(0, 0)] * x.info.rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        x = part(site, x, axis, max(-before, 0), max(x.shape[axis] + min(before, 0) + min(after, 0), 0))
+        # What a negative amount cannot cut from the input, it cuts from the padding at the other end.
+        excess = min(x.shape[axis] + min(before, 0) + min(after, 0), 0)
+        before, after = (before + excess, after) if before > 0 else (before, after + excess)
+        kept = max(x.shape[axis] + min(before, 0) + min(after, 0), 0)
+        x = part(site, x, axis, min(max(-before, 0), x.shape[axis]), kept)
         padding[axis] = (max(before, 0), max(after, 0))
     if mode == "constant":
         filler = site.optional(2)

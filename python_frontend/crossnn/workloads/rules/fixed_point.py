@@ -25,8 +25,8 @@ def _shift_left(x: Value, places: int) -> Value:
     return (x * 2**places).clip(-(2**31), ONE)
 
 
-def times_inverse_sqrt(b: Builder, x: Value, squares: Tensor) -> Value:
-    """rescale(x, *inverse_sqrt(squares)), as int64. The squares broadcast against x."""
+def times_inverse_sqrt(b: Builder, x: Value, squares: Tensor, exponent: int = 0) -> Value:
+    """rescale(x, q, e + exponent) as int64, for (q, e) = inverse_sqrt(squares). The squares broadcast against x."""
     value = load(squares).cast(np.int64)
     # 2**(pairs + 1), where shifting left by twice `pairs` brings the value into [2**27, 2**29).
     factor = number(1, np.int64)
@@ -41,4 +41,7 @@ def times_inverse_sqrt(b: Builder, x: Value, squares: Tensor) -> Value:
     q = multiply(estimate, round(math.sqrt(0.5) * 2**31)) * (power / 2**12).apply("maximum", 1)
     multiplier = b.map((value < 2).select(ONE, q))
     divisor = b.map((value < 2).select(1, (2**12 / power).apply("maximum", 1)))
-    return divided(shifted_right(x.cast(np.int64) * load(multiplier) + 2**30, 31), load(divisor))
+    raised = x.cast(np.int64) * ((2**exponent / load(divisor)).apply("maximum", 1) if exponent else 1)
+    return divided(
+        shifted_right(raised * load(multiplier) + 2**30, 31), (load(divisor) / 2**exponent).apply("maximum", 1)
+    )

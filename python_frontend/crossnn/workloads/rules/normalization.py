@@ -93,7 +93,8 @@ def _l2(b: Builder, layer: layers.L2Normalization, node: Node) -> Tensor:
     x, (out,) = b.around(node.inputs[0], layer.axis), node.outputs
     if layer.is_fixed_point(node.input_infos, node.output_infos):
         squares = _over(b, centred(x) * centred(x), [1], "sum")
-        return b.map(saturated(times_inverse_sqrt(b, centred(x) * 128, squares), out.info), out)
+        factor, exponent = (1, 7) if out.dtype == np.int8 else (128, 0)
+        return b.map(saturated(times_inverse_sqrt(b, centred(x) * factor, squares, exponent), out.info), out)
     total = load(_over(b, _precise(x) * _precise(x), [1], "sum"))
     length = b.map(total.apply("maximum", layer.epsilon).apply("sqrt"))
     return b.map(stored(_precise(x) / load(length), out.info, layer.rounding), out)

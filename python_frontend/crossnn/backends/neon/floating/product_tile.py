@@ -29,7 +29,7 @@ from crossnn.targets import Machine
 _UNROLLED_MULTIPLIES = 720
 """A tile with more than this loops over its terms, to spare the instruction cache."""
 _LOOP_TERMS = 8
-_HALF_TERMS = 120
+_HALF_TERMS = 128
 """Most loops' periods divide it."""
 _WEIGHT_LEAD = 10
 """How many multiplies ahead of their first use weights are loaded."""
@@ -65,7 +65,6 @@ def plan_registers(machine: Machine, itemsize: int, rows: int, vectors: int, tot
             turn = math.lcm(terms * inputs // math.gcd(inputs, live), weights // math.gcd(weights, vectors))
             plans.append(Registers(rows_per_input, inputs, weights, turn * -(-_LOOP_TERMS // turn)))
     usable = [p for p in plans if p.period < 2 * _LOOP_TERMS and p.inputs <= vector_registers(machine) // 2]
-    usable = [plan for plan in usable if not totals or _HALF_TERMS % plan.period == 0]
     return min(usable, key=lambda plan: (plan.period, -plan.inputs, -plan.weights), default=None)
 
 
@@ -226,11 +225,12 @@ class _TileWriter:
         if not tile.patch.taps:
             self._prefetch_next_tile(input)
         done = 1
-        if tile.has_totals and (stretches := (len(self.terms) - 1) // _HALF_TERMS):
-            with self.routine.repeat(stretches, self._steps(input, _HALF_TERMS)):
-                self._loop(input, done, _HALF_TERMS // period)
+        stretch = _HALF_TERMS // period * period
+        if tile.has_totals and (stretches := (len(self.terms) - 1) // stretch):
+            with self.routine.repeat(stretches, self._steps(input, stretch)):
+                self._loop(input, done, stretch // period)
                 self._add_to_totals(going_on=True)
-            done += stretches * _HALF_TERMS
+            done += stretches * stretch
         if not self.unrolled and (passes := (len(self.terms) - done) // period) > 1:
             self._loop(input, done, passes)
             done += passes * period
