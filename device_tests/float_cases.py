@@ -48,7 +48,9 @@ class Cases:
     def with_residual(self, shape, channels, size=(1, 1), swapped=False, final=None, **fields):
         result = self._convolve(self._start(shape), channels, size, **fields)
         sides = result, self._network.add_input("skip", result.shape, self.dtype)
-        return self._giving(self._network.add(layers.Addition(activation=_clip(final)), *sides[:: -1 if swapped else 1]))
+        return self._giving(
+            self._network.add(layers.Addition(activation=_clip(final)), *sides[:: -1 if swapped else 1])
+        )
 
     def bottleneck(self, shape, expanded, channels=None, residual=False, **fields):
         """Each of the two pointwise convolutions is left out if it has no channels."""

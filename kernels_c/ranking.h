@@ -80,7 +80,8 @@ KERNEL float shared_length(float low_a, float high_a, float low_b, float high_b)
 KERNEL float intersection_over_union(box a, box b) {
     const float area_a = (a.bottom - a.top) * (a.right - a.left), area_b = (b.bottom - b.top) * (b.right - b.left);
     if (area_a <= 0.0f || area_b <= 0.0f) return 0.0f;
-    const float shared = shared_length(a.top, a.bottom, b.top, b.bottom) * shared_length(a.left, a.right, b.left, b.right);
+    const float shared =
+        shared_length(a.top, a.bottom, b.top, b.bottom) * shared_length(a.left, a.right, b.left, b.right);
     return shared / (area_a + area_b - shared);
 }
 
@@ -98,7 +99,8 @@ KERNEL void portable_suppress(ranking_terms r, thresholds t, const box *boxes, c
         while (heap.size && count < r.count) {
             const size_t candidate = take_best(r, scores, &heap) - first;
             size_t apart = 0;
-            while (apart < count && !(intersection_over_union(boxes[taken[apart]], boxes[candidate]) > t.overlap)) apart++;
+            while (apart < count && !(intersection_over_union(boxes[taken[apart]], boxes[candidate]) > t.overlap))
+                apart++;
             if (apart == count) taken[count++] = (int32_t)candidate;
         }
         while (count < r.count) taken[count++] = -1;

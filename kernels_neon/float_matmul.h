@@ -12,8 +12,8 @@
 typedef struct {
     gemm_tile *tile;
     size_t element_bytes, tile_rows, rows, bands;
-    size_t term_bytes, column_bytes; /* Of a row of the left side, and of the output. */
-    size_t block_bytes, panel_bytes; /* Of a row of a block: in the output, and padded to whole vectors. */
+    size_t term_bytes, column_bytes;  /* Of a row of the left side, and of the output. */
+    size_t block_bytes, panel_bytes;  /* Of a row of a block: in the output, and padded to whole vectors. */
     size_t left_stride, right_stride; /* From matrix to matrix; 0 if there is only one. */
     int transposed;
 } float_matmul;

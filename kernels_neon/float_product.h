@@ -73,8 +73,8 @@ KERNEL void float_product_tile(const float_product *p, const uint8_t *in, const 
     for (size_t row = 0; row < p->rows; row++) {
         FLOATS_UNROLLED
         for (size_t v = 0; v < vectors; v++)
-            floats_write(p->element_bytes, &p->epilogue, p->half_terms ? halves_of(totals[row][v]) : sums[row][v], out, residual,
-                         offset + row * p->out_stride + v * FLOAT_VECTOR_BYTES,
+            floats_write(p->element_bytes, &p->epilogue, p->half_terms ? halves_of(totals[row][v]) : sums[row][v], out,
+                         residual, offset + row * p->out_stride + v * FLOAT_VECTOR_BYTES,
                          p->columns * p->element_bytes - v * FLOAT_VECTOR_BYTES);
     }
 }

@@ -44,7 +44,8 @@ KERNEL winograd_run winograd_run_from(const winograd *w, size_t tile, size_t end
     const size_t line = tile / w->tile_columns, column = tile % w->tile_columns;
     const winograd_span *span = w->spans;
     while (span->end <= column) span++;
-    return (winograd_run){span, line / w->tile_rows, line % w->tile_rows, column, fewer(span->end - column, end - tile)};
+    return (winograd_run){span, line / w->tile_rows, line % w->tile_rows, column,
+                          fewer(span->end - column, end - tile)};
 }
 
 KERNEL void winograd_transform(const winograd *w, const uint8_t *in, const uint8_t *zeros, size_t tile, size_t end,
@@ -55,7 +56,8 @@ KERNEL void winograd_transform(const winograd *w, const uint8_t *in, const uint8
         const void *rows[6];
         for (size_t i = 0; i < w->size + 2; i++) {
             const size_t y = run.row * w->size + i - w->pad_top; /* Wraps round above the image. */
-            rows[i] = y < image->rows ? in + (run.image * image->rows + y) * image->columns * image->pixel_bytes : zeros;
+            rows[i] =
+                y < image->rows ? in + (run.image * image->rows + y) * image->columns * image->pixel_bytes : zeros;
         }
         run.span->input(rows, (run.column * w->size - w->pad_left) * image->pixel_bytes, points, run.count);
         points += run.count * image->tile_stride;

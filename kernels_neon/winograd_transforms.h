@@ -64,7 +64,8 @@ KERNEL void winograd_input_vector(const winograd_points *p, size_t first, size_t
     for (size_t column = 0; column < span; column++, offset += p->channel_bytes) {
         FLOATS_UNROLLED
         for (size_t row = 0; row < span; row++)
-            x[row] = column >= first && column < end ? floats_load((const uint8_t *)rows[row] + offset) : vdupq_n_f32(0);
+            x[row] =
+                column >= first && column < end ? floats_load((const uint8_t *)rows[row] + offset) : vdupq_n_f32(0);
         winograd_before(p, x, down[column]);
     }
     for (size_t row = 0; row < span; row++) {

@@ -30,9 +30,9 @@ static crossnn_status check_memory(const crossnn_cl_gpu *gpu, const crossnn_cl_p
         if (plan->buffers[i].bytes > largest) largest = plan->buffers[i].bytes;
     }
     if (largest <= gpu->allocation_limit && total <= gpu->memory_bytes) return CROSSNN_OK;
-    crossnn_say(&gpu->options, "the model needs %llu bytes of GPU memory, %llu in one piece; %s has %llu and allows %llu",
-                total, largest, gpu->name, (unsigned long long)gpu->memory_bytes,
-                (unsigned long long)gpu->allocation_limit);
+    crossnn_say(&gpu->options,
+                "the model needs %llu bytes of GPU memory, %llu in one piece; %s has %llu and allows %llu", total,
+                largest, gpu->name, (unsigned long long)gpu->memory_bytes, (unsigned long long)gpu->allocation_limit);
     return CROSSNN_NO_OPENCL;
 }
 

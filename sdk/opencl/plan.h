@@ -57,8 +57,9 @@ typedef struct crossnn_cl_plan {
 } crossnn_cl_plan;
 
 /* The functions of a crossnn_driver whose data is a crossnn_cl_plan. */
-CROSSNN_PRIVATE crossnn_status crossnn_cl_create(const crossnn_driver *self, const crossnn_variant *variant, const crossnn_bases *bases,
-                                 const crossnn_options *options, void **state);
+CROSSNN_PRIVATE crossnn_status crossnn_cl_create(const crossnn_driver *self, const crossnn_variant *variant,
+                                                 const crossnn_bases *bases, const crossnn_options *options,
+                                                 void **state);
 CROSSNN_PRIVATE crossnn_status crossnn_cl_run_step(void *state, size_t step, void *const *operands);
 CROSSNN_PRIVATE crossnn_status crossnn_cl_finish(void *state, uint64_t *step_nanoseconds);
 CROSSNN_PRIVATE void crossnn_cl_destroy(void *state);

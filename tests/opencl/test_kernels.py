@@ -10,7 +10,6 @@ import crossnn
 from crossnn import builder, layers
 from crossnn.backends.opencl.tuning import EVERY_LAUNCH, Choice
 from crossnn.builder.pipeline import compile_network
-from crossnn.builder.toolchain import zig_folder
 from crossnn.codegen import opencl_program
 from crossnn.resources import ROOT
 from crossnn.tensors import constant
@@ -113,15 +112,6 @@ def test_half_arithmetic_compiles(images):
     parts = opencl_program.sources(opencl_program.functions(variant.plan.steps).values())
     source = "".join(parts)
     flags = ["-cl-std=CL1.2", "--target=spir64", "-Xclang", "-finclude-default-header", "-DTEXEL_LIMIT=65536"]
-    flags += [
-        f"-DPREFERS_IMAGES={images}",
-        "-DHAS_FP16=1",
-        "-isystem",
-        zig_folder() / "lib/include",
-        "-fsyntax-only",
-        "-w",
-    ]
-    done = subprocess.run(
-        [zig_folder() / "zig", "clang", "-xcl", *flags, "-"], input=source, text=True, capture_output=True
-    )
+    flags += [f"-DPREFERS_IMAGES={images}", "-DHAS_FP16=1", "-fsyntax-only", "-w"]
+    done = subprocess.run(["clang", "-xcl", *flags, "-"], input=source, text=True, capture_output=True)
     assert (done.returncode, done.stderr[:2000]) == (0, "")

@@ -12,8 +12,10 @@ from crossnn.tools import run_tool
 _SHIPPED = ROOT / "toolchains/bionic"
 _DECLARED = re.compile(r"^extern [^(;]*?(\w+)([(;])", re.MULTILINE)
 _HEADERS = {
-    "libc.h": ("fcntl", "pthread", "sched", "stdio", "stdlib", "string", "time", "unistd")
-    + ("sys/auxv", "sys/stat", "sys/syscall"),
+    "libc.h": (
+        *("fcntl", "pthread", "sched", "stdio", "stdlib", "string", "time", "unistd"),
+        *("sys/auxv", "sys/stat", "sys/syscall"),
+    ),
     "libdl.h": ("dlfcn",),
 }
 # Kernels reach these through the compiler's builtins, which need no header.

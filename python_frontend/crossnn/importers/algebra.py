@@ -52,7 +52,10 @@ def along(site: Site, x: Tensor, axis: int, rank: int) -> Tensor:
 
 def matmul(site: Site, left: Tensor, right: Tensor, swap_left: bool = False, swap_right: bool = False) -> Tensor:
     """As NumPy's `matmul`, of operands that may each have their last two axes swapped first."""
-    left, right = swap_last_axes(site, left) if swap_left else left, swap_last_axes(site, right) if swap_right else right
+    left, right = (
+        swap_last_axes(site, left) if swap_left else left,
+        swap_last_axes(site, right) if swap_right else right,
+    )
     checks.expect(left.shape and right.shape, "inputs of rank 1 or more", f"{left.info} and {right.info}")
     if right.info.rank == 1:
         return reshape(site, matmul(site, left, reshape(site, right, (*right.shape, 1))), left.shape[:-1])

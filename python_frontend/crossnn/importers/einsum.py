@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossnn import layers
-from crossnn.importers.idioms import reshape, transpose
 from crossnn.importers.algebra import binary, broadcast, counting, matmul
+from crossnn.importers.idioms import reshape, transpose
 from crossnn.importers.site import Site
 from crossnn.layers import checks
 from crossnn.tensors import Tensor

@@ -5,8 +5,8 @@ from typing import Any
 
 from crossnn import layers
 from crossnn.importers.algebra import padded
-from crossnn.importers.parts import part
 from crossnn.importers.idioms import reshape
+from crossnn.importers.parts import part
 from crossnn.importers.site import Site
 from crossnn.tensors import Shape, Tensor
 
@@ -28,7 +28,9 @@ def transposed(
     shared = {"dilation": dilation, "layout": layout, "groups": groups}
     if len(sizes) == 2:
         padding = tuple((start, 0) for start in starts)
-        layer = layers.TransposeConvolution2d(stride=stride, padding=padding, output_size=(sizes[0], sizes[1]), **shared)
+        layer = layers.TransposeConvolution2d(
+            stride=stride, padding=padding, output_size=(sizes[0], sizes[1]), **shared
+        )
         return site.add(layer, x, weights, *bias)
     # A plain convolution, with flipped taps, of the input spread out by zeros.
     axes = tuple(map(layout.index, "DHW"))

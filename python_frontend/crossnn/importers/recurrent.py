@@ -39,7 +39,9 @@ def lstm_weights(site: Site, named: Mapping[str, Tensor | None]) -> tuple[dict[s
     return flags, [*(stacked(part, gates) for part in ("input", "recurrent", "bias")), *filter(None, optional.values())]
 
 
-def unrolled(site: Site, cell: Cell, x: Tensor, axis: int, state: Sequence[Tensor], reverse: bool = False) -> list[Tensor]:
+def unrolled(
+    site: Site, cell: Cell, x: Tensor, axis: int, state: Sequence[Tensor], reverse: bool = False
+) -> list[Tensor]:
     """The cell's results, stacked along the time `axis`, and then its last state."""
     results: dict[int, Tensor] = {}
     for step in site.repeat(x.shape[axis])[:: -1 if reverse else 1]:

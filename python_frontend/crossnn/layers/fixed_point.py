@@ -132,7 +132,7 @@ def _table(function: Callable[[Array], Array], points: Array, steps_per_unit: fl
 def interpolated(codes: Array, function: Callable[[Array], Array], info: TensorInfo, out: TensorInfo) -> Array:
     """A function of int16 codes, from a table of 513 entries."""
     (low, high), (least, most) = (
-        np.float32(t.scale) * (np.float32([-32768, 32767]) - t.zero_point) for t in (info, out)
+        np.float32(t.scale) * (np.array([-32768, 32767], np.float32) - t.zero_point) for t in (info, out)
     )
     points = low + np.arange(513, dtype=np.float32) * ((high - low) / 512)
     table = _short(_table(function, points, 65536 / (most - least))).astype(np.int64)

@@ -52,7 +52,9 @@ def bench(
     feed = random_inputs(build.inputs) if inputs is None else reference.checked_inputs(build.inputs, inputs)
     if isinstance(device, QemuDevice):
         if cluster or governor or runs or warmup:
-            progress.notice(f"{device.name} counts the instructions of one run, whatever the runs, cluster or governor.")
+            progress.notice(
+                f"{device.name} counts the instructions of one run, whatever the runs, cluster or governor."
+            )
         # With more threads, the count includes their waiting, which differs from run to run.
         outcome, figures = _counted(build, device, feed, threads or 1)
     else:
@@ -88,7 +90,9 @@ def _counted(build: Build, device: QemuDevice, feed: Tensors, threads: int) -> t
         "method": "instructions",
         "instructions": by_thread.total(),
         "thread_instructions": [by_thread[thread] for thread in sorted(by_thread)],
-        "layers": [replace(layer, instructions=step.total()) for layer, step in zip(_layers(outcome), steps, strict=True)],
+        "layers": [
+            replace(layer, instructions=step.total()) for layer, step in zip(_layers(outcome), steps, strict=True)
+        ],
         "unreliable": ["the counts include the threads' waiting, which varies"] * (outcome.report["threads"] > 1),
     }
 
@@ -144,5 +148,7 @@ def find_cpus(choice: str, clusters: tuple[Cluster, ...]) -> tuple[int, ...]:
         chosen = {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
     if not chosen or not chosen <= every:
         present = "; ".join(f"{cluster.core}: {','.join(map(str, cluster.cpus))}" for cluster in clusters)
-        raise InputError(f"The device has no cluster {choice!r}.", f"Use big, little, or a name or numbers from {present}.")
+        raise InputError(
+            f"The device has no cluster {choice!r}.", f"Use big, little, or a name or numbers from {present}."
+        )
     return tuple(sorted(chosen))

@@ -10,7 +10,9 @@ from crossnn.errors import DeviceError, ToolError
 from crossnn.measure.runner import Outcome, Tensors, execute
 
 
-def count_instructions(build: Build, device: QemuDevice, inputs: Tensors, threads: int) -> tuple[Outcome, list[Counter[int]]]:
+def count_instructions(
+    build: Build, device: QemuDevice, inputs: Tensors, threads: int
+) -> tuple[Outcome, list[Counter[int]]]:
     """For each step, the count of each thread. The run is a second one, so nothing is being loaded or bound."""
     plugin = compile_host_library(Path(__file__).with_name("count_instructions.c"))
     with device.scratch() as folder:

@@ -25,8 +25,10 @@ class Reproducer:
             write_tensors(folder / name, tensors)
 
 
-def isolate(network: Network, wrong: Iterable[str], seen: Mapping[str, Array], trace: Mapping[str, Array]) -> Reproducer:
-    """The layers between the `wrong` tensors and the nearest that were `seen` on the device. `trace` is the reference's."""
+def isolate(
+    network: Network, wrong: Iterable[str], seen: Mapping[str, Array], trace: Mapping[str, Array]
+) -> Reproducer:
+    """The layers from the nearest tensors `seen` on the device to the `wrong` ones. `trace` is the reference's."""
     named = {tensor.name: tensor for tensor in network.tensors()}
     goals = {name: named[name] for name in wrong}
     producers = {tensor: node for node in network.nodes for tensor in node.outputs}

@@ -61,7 +61,9 @@ def _arrays(path: Path, infos: Mapping[str, TensorInfo]) -> Iterator[dict[str, A
         try:
             if zipfile.is_zipfile(file):
                 archive = stack.enter_context(zipfile.ZipFile(file))
-                files = {name.removesuffix(".npy"): stack.enter_context(archive.open(name)) for name in archive.namelist()}
+                files = {
+                    name.removesuffix(".npy"): stack.enter_context(archive.open(name)) for name in archive.namelist()
+                }
             else:
                 file.seek(0)
                 files = {"": file}
@@ -85,7 +87,9 @@ class _Stream:
 
     def __init__(self, file: IO[bytes], path: Path, name: str, info: TensorInfo) -> None:
         formats = np.lib.format
-        read_header = formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
+        read_header = (
+            formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
+        )
         shape, is_fortran, self._dtype = read_header(file)
         allowed = [info.shape, info.shape[1:]] if info.shape[:1] == (1,) else [info.shape]
         if not shape or shape[1:] not in allowed or self._dtype.kind not in "biuf":

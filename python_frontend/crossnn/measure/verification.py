@@ -96,7 +96,9 @@ def _run_exposed(
     exposed, options = network.with_outputs(names), options or builder.options_of(build)
     try:
         # `build` would repeat the notices about fallbacks, but only it tells users' passes apart in the cache.
-        instrumented = builder.build(exposed, options) if options.extra_passes else build_program(exposed, options, None)
+        instrumented = (
+            builder.build(exposed, options) if options.extra_passes else build_program(exposed, options, None)
+        )
     except ToolError as error:
         progress.notice(f"Layers are not checked, since an instrumented build cannot be made: {error.cause}")
         return None

@@ -122,7 +122,15 @@ def moves_no_data(x: Tensor, permutation: tuple[int, ...]) -> bool:
 
 def _does_nothing(layer: layers.Layer) -> bool:
     """Given that its output has the shape, type and quantization of its input."""
-    unmoved = (layers.Reshape, layers.Cast, layers.Quantize, layers.Slice, layers.Tile, layers.BroadcastTo, layers.Concat)
+    unmoved = (
+        layers.Reshape,
+        layers.Cast,
+        layers.Quantize,
+        layers.Slice,
+        layers.Tile,
+        layers.BroadcastTo,
+        layers.Concat,
+    )
     if isinstance(layer, layers.Pad):
         return not any(map(any, layer.padding))
     return isinstance(layer, unmoved) or layer == layers.Activation("linear")

@@ -47,7 +47,11 @@ def _fold(rewriter: Rewriter, node: Node) -> bool:
         return False
     image, weights, *biases = source.inputs
     axis = 1 if getattr(product, "layout", "").startswith("NC") else x.info.rank - 1
-    if weights.value is None or any(bias.value is None for bias in biases) or not (terms := affine_terms(node, x, axis)):
+    if (
+        weights.value is None
+        or any(bias.value is None for bias in biases)
+        or not (terms := affine_terms(node, x, axis))
+    ):
         return False
 
     scale, shift = (np.broadcast_to(term, x.shape[axis]) for term in terms)

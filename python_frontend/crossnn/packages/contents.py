@@ -93,7 +93,7 @@ def built(build: Build, path: str) -> File:
     return File(build.file(path).read_bytes(), path.startswith("bin/"))
 
 
-def render(template: str, is_executable: bool = False, **values: Any) -> File:
+def render(template: str, is_executable: bool = False, /, **values: Any) -> File:
     """A file of packaging/, whose name ends in .j2."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ROOT / "packaging"),

@@ -72,7 +72,9 @@ def compare(source: Network, conversion: Conversion, samples: Sequence[Values], 
             rounded.release(node)
     for node in network.nodes[sum(map(len, conversion.made_for.values())) :]:
         rounded.compute(node)
-    outputs = {name: relative_error(exact.real(y), rounded.real(network.outputs[name])) for name, y in source.outputs.items()}
+    outputs = {
+        name: relative_error(exact.real(y), rounded.real(network.outputs[name])) for name, y in source.outputs.items()
+    }
     return Comparison(network.rebuilt(corrected.get(node, node) for node in network.nodes), errors, outputs)
 
 
@@ -114,4 +116,6 @@ def _with_corrected_bias(origin: Node, exact: _Runs, node: Node, rounded: _Runs)
     x, weights, bias = node.inputs
     assert x.info.quantization and weights.info.quantization
     real = np.asarray(bias.value) * (x.info.scale * np.array(weights.info.quantization.scales)) + trust * mean
-    return replace(node, inputs=(x, weights, integer_bias(real, x.info.quantization, weights.info.quantization, bias.name)))
+    return replace(
+        node, inputs=(x, weights, integer_bias(real, x.info.quantization, weights.info.quantization, bias.name))
+    )

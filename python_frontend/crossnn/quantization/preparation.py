@@ -27,7 +27,11 @@ def _normalization_as_depthwise(rewriter: Rewriter, node: Node) -> bool:
     if not (terms := affine_terms(node, x, 3)):
         return False
     scale, shift = (np.broadcast_to(term, x.shape[3]).astype(x.dtype) for term in terms)
-    inputs = x, constant(scale.reshape(1, 1, 1, -1), name=f"{node.name}/scale"), constant(shift, name=f"{node.name}/shift")
+    inputs = (
+        x,
+        constant(scale.reshape(1, 1, 1, -1), name=f"{node.name}/scale"),
+        constant(shift, name=f"{node.name}/shift"),
+    )
     rewriter.emit(replace(node, layer=layers.DepthwiseConvolution2d(activation=layer.activation), inputs=inputs))
     return True
 

@@ -2,19 +2,18 @@
 
 from collections.abc import Collection, Sequence
 
-from crossnn.network import Node
+from crossnn.network import Network, Node
 from crossnn.quantization.comparison import relative_error
 from crossnn.quantization.conversion import Scheme, convert
 from crossnn.quantization.selection import keeps_codes
 from crossnn.quantization.tracing import Values, computed, value_of
-from crossnn.network import Network
 from crossnn.tensors import Array
 
 _SAMPLES = 4
 
 
 def by_sensitivity(scheme: Scheme, chosen: Collection[Node], samples: Sequence[Values]) -> list[Node]:
-    """The layers, first the one that harms the outputs most when it alone is int8. Those that only move are left out."""
+    """The layers, first the one that harms the outputs most when it alone is int8. Mere moves are left out."""
     source, samples = scheme.network, samples[:_SAMPLES]
     exact = [_outputs(source, sample) for sample in samples]
 

@@ -249,7 +249,7 @@ class Scatter(Workload):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TopK(Workload):
-    """[rows, n] -> [rows, k]: the positions of each row's best values, best first, ties in their own order, NaN last."""
+    """[rows, n] -> [rows, k]: the positions of each row's best values, best first, ties in order, NaN last."""
 
     input: Tensor
     largest: bool = True

@@ -199,7 +199,9 @@ for kind in ("LOGICAL_AND", "LOGICAL_OR"):
 case("SELECT by rows", BYTES, Fed((3,), dtype="bool"), Fed((3, 3)), Fed((3, 3)))
 case("SELECT_V2", REAL, Fed((3,), dtype="bool"), Fed((3, 3)), Fed((1,)))
 for target in ("int8", "uint8", "int16"):
-    case(f"QUANTIZE to {target}", SIGNED if target != "uint8" else BYTES, ROWS, out=Out(target, quantization(target, 3)))
+    case(
+        f"QUANTIZE to {target}", SIGNED if target != "uint8" else BYTES, ROWS, out=Out(target, quantization(target, 3))
+    )
 case("DEQUANTIZE", ("int8", "uint8", "int16", "float16"), ROWS, out=Out())
 for target in ("float32", "int32", "int64", "bool"):
     case(f"CAST to {target}", ("float32", "uint8", "int32", "bool"), ROWS, out=Out(target))

@@ -152,7 +152,9 @@ def streaming_model():
     model = Model()
     initializer = model.subgraph()
     model.op("CALL_ONCE", [], [], CallOnce={"init_subgraph_index": initializer.index})
-    handles = [graph.op("VAR_HANDLE", [], Out("resource"), VarHandle={"shared_name": "past"}) for graph in (model, initializer)]
+    handles = [
+        graph.op("VAR_HANDLE", [], Out("resource"), VarHandle={"shared_name": "past"}) for graph in (model, initializer)
+    ]
     initializer.op("ASSIGN_VARIABLE", [handles[1], [1.0, 2.0, 3.0]], [])
     past = model.op("READ_VARIABLE", [handles[0]], Out(shape=(3,)))
     window = model.op("CONCATENATION", [past, model.input("x", (1,))], Concatenation={})

@@ -202,7 +202,7 @@ class INetwork:
             weights = [value for layer in self._layers for value in layer._arguments.values()]
             size = sum(value.GetNumBytes() for value in weights if isinstance(value, ConstTensor))
             network = armnn.convert(graph, "The network", size, Request())
-        ids: dict[str, dict[int, str]] = {"Input": {}, "Output": {}}
+        ids: dict[str, dict[Any, str]] = {"Input": {}, "Output": {}}
         for layer, name in zip(self._layers, unique_names(graph), strict=True):
             if layer._kind in ids and ids[layer._kind].setdefault(layer._arguments["id"], name) != name:
                 raise ArmnnError(f"Two {layer._kind} layers have the binding id {layer._arguments['id']}.")

@@ -61,7 +61,8 @@ class TensorInfo:
     ) -> None:
         self._shape = TensorShape(() if isinstance(shape, TensorInfo) else shape)
         self._type, self._scales = dataType, np.atleast_1d(np.asarray(scale, np.float32))
-        self._offset, self._axis = (0, offset) if np.ndim(scale) else (offset, None)
+        self._offset = 0 if np.ndim(scale) else offset
+        self._axis: int | None = offset if np.ndim(scale) else None
         if isinstance(shape, TensorInfo):
             vars(self).update(vars(shape), _shape=shape.GetShape())
 

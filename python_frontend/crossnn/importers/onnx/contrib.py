@@ -35,4 +35,9 @@ def fused_matmul(
 @OPERATORS.converts("com.microsoft.SkipLayerNormalization")
 def skip_layer_normalization(site: Site, *, epsilon: float = 1e-12) -> list[Tensor | None]:
     total = _biased(site, binary(site, "add", site.input(0), site.input(1)), 4)
-    return [apply(site, "LayerNormalization", total, site.input(2), site.optional(3), epsilon=epsilon), None, None, total]
+    return [
+        apply(site, "LayerNormalization", total, site.input(2), site.optional(3), epsilon=epsilon),
+        None,
+        None,
+        total,
+    ]

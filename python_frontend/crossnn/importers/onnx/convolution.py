@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from crossnn import layers
-from crossnn.importers.onnx import windows
-from crossnn.importers.idioms import reshape, transpose
 from crossnn.importers import filters
+from crossnn.importers.idioms import reshape, transpose
+from crossnn.importers.onnx import windows
 from crossnn.importers.onnx.table import OPERATORS
 from crossnn.importers.onnx.windows import Numbers
 from crossnn.importers.site import Site

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from crossnn.importers.algebra import along, binary, matmul, padded
 from crossnn.importers.idioms import cast, relabel, reshape
 from crossnn.importers.onnx import windows
-from crossnn.importers.algebra import along, binary, matmul, padded
 from crossnn.importers.onnx.codes import dynamic_codes
 from crossnn.importers.onnx.table import OPERATORS, apply
 from crossnn.importers.onnx.windows import Numbers
@@ -85,7 +85,9 @@ def integer_convolution(
     image, taps = (windows.per_axis(each.shape[2:], axes) for each in (x, weights))
     padding = slide(image, taps, geometry["stride"], geometry["dilation"], geometry["padding"]).padding
     x = padded(site, x, [(0, 0), (0, 0), *padding[-axes:]], x_zero)
-    sums = apply(site, "Conv", x, labelled, dilations=dilations, group=group, kernel_shape=kernel_shape, strides=strides)
+    sums = apply(
+        site, "Conv", x, labelled, dilations=dilations, group=group, kernel_shape=kernel_shape, strides=strides
+    )
     filters = site.value(weights, "the weights").reshape(weights.shape[0], math.prod(weights.shape[1:]))
     weight_sums = filters.sum(1, dtype=np.int32) - filters.shape[1] * zero_points
     return _corrected(site, sums, reshape(site, x_zero, ()), weight_sums.reshape(-1, *[1] * axes))
@@ -105,6 +107,11 @@ def dynamic_matmul(site: Site) -> Tensor:
 
 
 def _real_sums(site: Site, sums: Tensor, x_scale: Tensor, weight_scale: Tensor, bias: Tensor | None) -> Tensor:
-    real = binary(site, "multiply", cast(site, sums, np.float32), cast(site, binary(site, "multiply", x_scale, weight_scale), np.float32))
+    real = binary(
+        site,
+        "multiply",
+        cast(site, sums, np.float32),
+        cast(site, binary(site, "multiply", x_scale, weight_scale), np.float32),
+    )
     real = cast(site, real, x_scale.dtype)
     return binary(site, "add", real, bias) if bias else real

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 
 from crossnn import layers, progress
 from crossnn.errors import InputError
-from crossnn.importers.idioms import cast
 from crossnn.importers.algebra import along, binary
+from crossnn.importers.idioms import cast
 from crossnn.importers.onnx.codes import Coded, Coding, quantized
 from crossnn.importers.onnx.table import MOVEMENTS, Inner
 from crossnn.importers.site import Site
@@ -66,7 +66,12 @@ def _real(site: Site, operand: Operand) -> Tensor | None:
 
 
 def _on_integers(
-    site: Site, kind: str, operands: Sequence[Operand], attributes: Mapping[str, Any], coding: Coding | None, output: int
+    site: Site,
+    kind: str,
+    operands: Sequence[Operand],
+    attributes: Mapping[str, Any],
+    coding: Coding | None,
+    output: int,
 ) -> Tensor:
     count = len(operands) if kind in _OF_ALL_INPUTS else 1
     inputs = [_labelled(site, operand) for operand in operands[:count]]

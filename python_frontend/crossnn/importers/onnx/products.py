@@ -1,12 +1,12 @@
 """Matrix products."""
 
 from crossnn import layers
-from crossnn.importers.idioms import reshape
 from crossnn.importers.algebra import binary, matmul, scaled, swap_last_axes
+from crossnn.importers.einsum import einsum
+from crossnn.importers.idioms import reshape
 from crossnn.importers.onnx.table import OPERATORS
 from crossnn.importers.site import Site
 from crossnn.tensors import Tensor
-from crossnn.importers.einsum import einsum
 
 OPERATORS.converts("Einsum")(einsum)
 

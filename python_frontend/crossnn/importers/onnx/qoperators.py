@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from crossnn.importers.algebra import binary, scaled
 from crossnn.importers.idioms import cast
 from crossnn.importers.onnx import convolution, integers
-from crossnn.importers.algebra import binary, scaled
 from crossnn.importers.onnx.codes import Coded, Coding
 from crossnn.importers.onnx.table import OPERATORS, opset
 from crossnn.importers.operators import ConverterT

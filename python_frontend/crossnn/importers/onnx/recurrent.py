@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-
 from crossnn import layers, progress
 from crossnn.importers import parts, recurrent
 from crossnn.importers.algebra import binary, like, select
@@ -177,7 +176,9 @@ def dynamically_quantized_lstm(site: Site) -> Sequence[Tensor | None]:
     """The attributes go to the float operator's converter as they are."""
     inputs = all_inputs(site)
     for index, first in ((1, 8), (2, 10)):
-        scale, zero_point = (expand_dims(site, x, range(1, 4 - x.info.rank)) for x in map(site.input, (first, first + 1)))
+        scale, zero_point = (
+            expand_dims(site, x, range(1, 4 - x.info.rank)) for x in map(site.input, (first, first + 1))
+        )
         inputs[index] = transpose(site, Coded.of(site.input(index), scale, zero_point).real(site), (0, 2, 1))
     progress.notice(f"The quantized LSTM {site.operation.name!r} runs in float.")
     return Operators.convert(OPERATORS, Inner(site, "LSTM", inputs[:8], site.operation.attributes))

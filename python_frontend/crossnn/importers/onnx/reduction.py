@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from crossnn import layers
-from crossnn.importers.idioms import cast, reshape
 from crossnn.importers.algebra import binary, unary, widened
+from crossnn.importers.idioms import cast, reshape
 from crossnn.importers.onnx.movement import listed
 from crossnn.importers.onnx.table import OPERATORS, opset
 from crossnn.importers.site import Site
@@ -27,7 +27,9 @@ _OF_SUMS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSu
 
 
 @OPERATORS.converts(*_PLAIN, *_OF_SUMS)
-def reduce(site: Site, *, axes: Sequence[int] | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
+def reduce(
+    site: Site, *, axes: Sequence[int] | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
     x = site.input(0)
     given = listed(site, axes, 1, "the axes") or (() if noop_with_empty_axes else None)
     reduced = checks.axes(given, x.info.rank)

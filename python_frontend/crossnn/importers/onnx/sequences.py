@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossnn.errors import InputError
-from crossnn.importers.idioms import expand_dims, squeeze
 from crossnn.importers import parts
+from crossnn.importers.idioms import expand_dims, squeeze
 from crossnn.importers.onnx.movement import equal_parts
 from crossnn.importers.onnx.table import OPERATORS
 from crossnn.importers.site import Site

@@ -12,7 +12,7 @@ from crossnn.importers.idioms import relabel
 from crossnn.importers.onnx.scopes import Scope
 from crossnn.importers.operators import Operators
 from crossnn.importers.site import Site
-from crossnn.tensors import Quantization, Tensor, TensorInfo
+from crossnn.tensors import Quantization, Tensor
 
 MOVEMENTS = (
     *("DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "MaxPool", "Reshape", "Slice", "SpaceToDepth"),

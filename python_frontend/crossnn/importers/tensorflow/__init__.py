@@ -18,7 +18,9 @@ def read(path: Path, request: Request) -> Network:
     with path.open("rb") as file:
         is_binary = re.search(rb"[\x00-\x08\x0e-\x1f]", file.read(4096))
     title = str(path)
-    proto = graph.parse_binary(path.read_bytes(), title) if is_binary else graph.parse_text(files.read_text(path), title)
+    proto = (
+        graph.parse_binary(path.read_bytes(), title) if is_binary else graph.parse_text(files.read_text(path), title)
+    )
     return _network(proto, title, path.stat().st_size, request)
 
 

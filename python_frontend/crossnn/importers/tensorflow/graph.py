@@ -37,7 +37,9 @@ def parse_text(text: str, title: str) -> Any:
     except (text_format.ParseError, ValueError, RecursionError) as error:
         # The parser quotes the whole line, which may hold megabytes of weights.
         reason = re.sub(r"'.{80,}':", "", str(error), count=1, flags=re.DOTALL)[:200]
-        raise InputError(f"{title} is not a valid text GraphDef: {reason}", "Correct it, or export it again.") from error
+        raise InputError(
+            f"{title} is not a valid text GraphDef: {reason}", "Correct it, or export it again."
+        ) from error
 
 
 def source_graph(graph: Any, title: str, size: int, request: Request) -> SourceGraph:

@@ -4,12 +4,12 @@ from typing import Any
 
 from crossnn import layers
 from crossnn.importers import idioms
+from crossnn.importers.algebra import matmul
+from crossnn.importers.einsum import einsum
 from crossnn.importers.site import Site
 from crossnn.importers.tensorflow.graph import dtype_of
 from crossnn.importers.tensorflow.table import OPERATORS
 from crossnn.tensors import Tensor
-from crossnn.importers.algebra import matmul
-from crossnn.importers.einsum import einsum
 
 OPERATORS.converts("Einsum")(einsum)
 

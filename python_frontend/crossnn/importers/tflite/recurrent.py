@@ -77,12 +77,20 @@ def sequence_lstm(
 
 @OPERATORS.converts("BIDIRECTIONAL_SEQUENCE_LSTM")
 def bidirectional_lstm(
-    site: Site, *, fused_activation_function: int, cell_clip: float, proj_clip: float, merge_outputs: bool, time_major: bool
+    site: Site,
+    *,
+    fused_activation_function: int,
+    cell_clip: float,
+    proj_clip: float,
+    merge_outputs: bool,
+    time_major: bool,
 ) -> list[Tensor]:
     if any(_present(site, index) for index in range(39, 48)):
         raise unsupported("an auxiliary input")
     forward, backward = (
-        _over_time(site, *_cell(site, first, fused_activation_function, cell_clip, proj_clip), state, time_major, reverse)
+        _over_time(
+            site, *_cell(site, first, fused_activation_function, cell_clip, proj_clip), state, time_major, reverse
+        )
         for first, state, reverse in ((1, 35, False), (18, 37, True))
     )
     return _both_ways(site, forward, backward, merge_outputs)
@@ -94,7 +102,9 @@ def _both_ways(site: Site, forward: list[Tensor], backward: list[Tensor], merged
 
 
 @OPERATORS.converts("LSTM")
-def lstm(site: Site, *, fused_activation_function: int, cell_clip: float, proj_clip: float, kernel_type: int) -> list[Tensor]:
+def lstm(
+    site: Site, *, fused_activation_function: int, cell_clip: float, proj_clip: float, kernel_type: int
+) -> list[Tensor]:
     if kernel_type:
         return _basic_lstm(site)
     cell, weights = _cell(site, 1, fused_activation_function, cell_clip, proj_clip)
@@ -139,7 +149,9 @@ def sequence_rnn(site: Site, *, fused_activation_function: int, time_major: bool
 
 
 @OPERATORS.converts("BIDIRECTIONAL_SEQUENCE_RNN")
-def bidirectional_rnn(site: Site, *, fused_activation_function: int, time_major: bool, merge_outputs: bool) -> list[Tensor]:
+def bidirectional_rnn(
+    site: Site, *, fused_activation_function: int, time_major: bool, merge_outputs: bool
+) -> list[Tensor]:
     if any(_present(site, index) for index in range(9, 12)):
         raise unsupported("an auxiliary input")
     forward, backward = (

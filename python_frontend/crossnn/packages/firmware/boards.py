@@ -63,14 +63,15 @@ def _board(table: dict[str, Any], path: Path) -> Board:
         words = value if type(value) is list else [value] * (type(value) is str)
         is_negative = type(value) is int and value < 0
         if type(value) is not kinds[key] or is_negative or not all(type(w) is str and w.isprintable() for w in words):
-            wanted = {str: "a line of text", int: "a whole number", list: "a list of names"}[kinds[key]]  # type: ignore[index]
+            wanted = {str: "a line of text", int: "a whole number", list: "a list of names"}[kinds[key]]
             raise ValueError(f"Expected {wanted} for {key}; got {value!r}.")
     for key in _FILE_KEYS:
         if table.get(key, DEBIAN_KERNEL) != DEBIAN_KERNEL:
             table[key] = str(path.parent.absolute() / table[key])
             if key != "qemu_firmware" and not Path(table[key]).is_file():
                 raise ValueError(f"Its {key}, {table[key]}, is not a file.")
-    board = Board(name=path.stem, **table | {"modules": tuple(table.get("modules", ()))})
+    table["modules"] = tuple(table.get("modules", ()))
+    board = Board(name=path.stem, **table)
     if board.machine.target.libc == "bionic" or board.machine.arch == "x86_64":
         raise ValueError("Firmware is for Arm Linux targets.")
     if board.modules and board.kernel != DEBIAN_KERNEL:

@@ -84,5 +84,5 @@ class FloatProduct(GemmFamily):
     def tile(self, workload: Convolution, patch: Patch, plan: TilePlan, add: Add | None, machine: Machine) -> GemmTile:
         itemsize, channels = workload.output.dtype.itemsize, workload.output.shape[3]
         tile = ProductTile(itemsize, plan.pixels, plan.channels, patch, channels * itemsize, Epilogue.of(workload, add))
-        function = tile.in_assembly(machine) if self.assembly else tile.in_intrinsics()
+        function = tile.in_assembly(machine) if self.assembly else tile.in_intrinsics(machine)
         return GemmTile(function, _packed(workload.weights, workload.bias, workload.groups, plan.channels))

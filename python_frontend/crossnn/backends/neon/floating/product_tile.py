@@ -111,7 +111,13 @@ class ProductTile:
     def name(self) -> str:
         return f"product_f{8 * self.itemsize}_{self.rows}x{self.columns}"
 
-    def in_intrinsics(self) -> Function:
+    def stretch(self, machine: Machine) -> int:
+        """How many terms are summed in float16 before they go to the totals: whole periods of the loop."""
+        registers = plan_registers(machine, self.itemsize, self.rows, self.vectors, self.has_totals)
+        assert registers is not None
+        return _HALF_TERMS // registers.period * registers.period
+
+    def in_intrinsics(self, machine: Machine) -> Function:
         (outer, outer_stride), (inner, inner_stride) = ((1, 0), (1, 0), *self.patch.taps)[-2:]
         body = structure(
             "float_product",
@@ -127,7 +133,7 @@ class ProductTile:
             in_stride=self.patch.pixel_stride,
             out_stride=self.output_stride,
             bias=int(self.bias),
-            half_terms=_HALF_TERMS * self.has_totals,
+            half_terms=self.stretch(machine) if self.has_totals else 0,
             epilogue=self.epilogue.c_fields(),
         )
         body += "float_product_tiles(&tile, in, weights, out, tiles, blocks, residual);"
@@ -164,6 +170,7 @@ class _TileWriter:
         registers = plan_registers(machine, tile.itemsize, tile.rows, tile.vectors, tile.has_totals)
         assert registers is not None
         self.routine, self.tile, self.registers, self.weights = routine, tile, registers, weights
+        self.stretch = tile.stretch(machine)
         self.input_ring = [routine.lane_vector() for _ in range(registers.inputs)]
         self.weight_ring = [routine.vector() for _ in range(registers.weights)]
         self.inputs_live = -(-tile.rows // registers.rows_per_input)
@@ -225,7 +232,7 @@ class _TileWriter:
         if not tile.patch.taps:
             self._prefetch_next_tile(input)
         done = 1
-        stretch = _HALF_TERMS // period * period
+        stretch = self.stretch
         if tile.has_totals and (stretches := (len(self.terms) - 1) // stretch):
             with self.routine.repeat(stretches, self._steps(input, stretch)):
                 self._loop(input, done, stretch // period)

@@ -8,7 +8,6 @@ import itertools
 import math
 from dataclasses import dataclass
 
-
 import numpy as np
 
 from crossnn.backends.base import Context
@@ -156,10 +155,15 @@ class Winograd:
         return spans
 
     def step(self, name: str, workload: Convolution, add: Add | None, machine: Machine) -> Step:
-        plan, (images, tile_rows, tile_columns) = _best_plan(workload, self.scheme, machine), _tile_grid(workload, self.scheme)
+        plan, (images, tile_rows, tile_columns) = (
+            _best_plan(workload, self.scheme, machine),
+            _tile_grid(workload, self.scheme),
+        )
         itemsize, points, tiles = plan.sums.itemsize, self.scheme.span**2, images * tile_rows * tile_columns
         patch = Patch(plan.inputs.tile_stride, (), plan.inputs.channels, plan.batch)
-        product = ProductTile(itemsize, plan.tile.pixels, plan.tile.channels, patch, plan.sums.tile_stride, Epilogue(), bias=False)
+        product = ProductTile(
+            itemsize, plan.tile.pixels, plan.tile.channels, patch, plan.sums.tile_stride, Epilogue(), bias=False
+        )
         weights, spans = _packed_weights(workload, self.scheme, plan), self._spans(workload, add, plan, machine)
         multiply = product.in_assembly(machine)
 

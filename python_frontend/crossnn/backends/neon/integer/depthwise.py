@@ -90,8 +90,9 @@ class _Rows:
     def _columns(self, first: int, end: int) -> None:
         stride, width = pixel_bytes(self.workload.output), self.workload.output.shape[2]
         waiting: list[Octet] = []
-        for self.first_output in range(first, end, self.together or 1):
-            columns = range(self.first_output, min(self.first_output + (self.together or 1), end))
+        for start in range(first, end, self.together or 1):
+            self.first_output = start
+            columns = range(start, min(start + (self.together or 1), end))
             sums = [[[self.routine.vector() for _ in range(2)] for _ in range(self.out_rows)] for _ in columns]
             self.taps.accumulate(self, self.workload, sums)
             for column, rows in zip(columns, sums, strict=True):

@@ -64,7 +64,7 @@ def _single_rounding(multiplier_bytes: bytes) -> FixedPoint | None:
 
 @dataclass(frozen=True)
 class LinearSum:
-    """An 8-bit `Add` as (left * factors[0] + right * factors[1] + offset) >> (16 + bits), on the codes, then clamped."""
+    """An 8-bit `Add` as (left * factors[0] + right * factors[1] + offset) >> (16 + bits), on the codes, clamped."""
 
     factors: tuple[int, int]
     offset: int
