@@ -215,9 +215,11 @@ def movement(t):
     kept = shape[:axis] + shape[axis + 1 :]
     yield network.AddMeanLayer(ann.MeanDescriptor([axis], False)), [x], [t.info(kept)]
     yield network.AddArgMinMaxLayer(described("ArgMinMax", Function=t.size(0, 1), Axis=axis)), [x], [info(kept, INT)]
-    stacked = (*shape[:axis], 2, *shape[axis:])
+    # Arm NN 20.08 stacks along axis 0 as if every type were float32, and overruns its output.
+    new_axis = axis if t.type == FLOAT else axis + 1
+    stacked = (*shape[:new_axis], 2, *shape[new_axis:])
     yield (
-        network.AddStackLayer(ann.StackDescriptor(axis, 2, ann.TensorShape(shape))),
+        network.AddStackLayer(ann.StackDescriptor(new_axis, 2, ann.TensorShape(shape))),
         [x, t.data(shape)],
         [t.info(stacked)],
     )
