@@ -87,7 +87,9 @@ static void on_translate(plugin_id id, void *translated) {
         void *instruction = qemu_plugin_tb_get_insn(translated, i);
         const uint8_t *bytes = qemu_plugin_insn_data(instruction);
         *hex++ = ' ';
-        for (size_t j = 0; j < qemu_plugin_insn_size(instruction); j++) hex += sprintf(hex, "%02x", bytes[j]);
+        /* At the end of a page of Thumb code, QEMU's size includes the bytes that it looked ahead at. */
+        const size_t size = qemu_plugin_insn_size(instruction);
+        for (size_t j = 0; j < size && j < 4; j++) hex += sprintf(hex, "%02x", bytes[j]);
         if (l2.lines) qemu_plugin_register_vcpu_mem_cb(instruction, on_access, NO_REGISTERS, READS_AND_WRITES, NULL);
     }
     block->pc = qemu_plugin_tb_vaddr(translated);
