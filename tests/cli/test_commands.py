@@ -87,3 +87,9 @@ def test_inspect_and_doctor(command):
 def test_help_imports_nothing_heavy():
     program = "import sys, crossnn.cli\ntry: crossnn.cli.main(['--help'])\nfinally: print(*sys.modules)"
     assert not {"numpy", "paramiko", "onnx", "rich"} & set(tool(sys.executable, "-c", program).split())
+
+
+def test_an_emulated_cpu_is_listed_with_its_features(command):
+    printed = command("devices", "--device", "qemu:cortex-a76")
+    assert "aarch64-linux" in printed
+    assert "dotprod" in printed

@@ -74,16 +74,20 @@ class QemuDevice(LocalDevice):
 
     def probe(self) -> Probe:
         """In user mode /proc and /sys describe the host, so the answer comes from the CPU's record."""
+        host = super().probe()
         return Probe(
             arch=self.machine.arch,
             libc="glibc",
             features=self.cpu.features,
             clusters=(Cluster(self.cpu.name, tuple(sorted(os.sched_getaffinity(0)))),),
             board="QEMU user mode",
-            kernel=platform.release(),
+            kernel=host.kernel,
             kernel_arch=self.cpu.archs[0],
             emulated=True,
-            home=str(Path.home()),
+            memory_bytes=host.memory_bytes,
+            folders=host.folders,
+            checksum=host.checksum,
+            home=host.home,
         )
 
     def launcher(self, program: str) -> list[str]:

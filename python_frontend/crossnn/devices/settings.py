@@ -96,7 +96,8 @@ def named_boards() -> dict[str, Settings]:
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from error
         if (version := document.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(f"{path} has format {version!r}; this crossnn reads {FORMAT_VERSION}.", "Upgrade crossnn.")
+            cure = "Upgrade crossnn." if isinstance(version, int) else "Write the number without quotes."
+            raise InputError(f"{path} has format {version!r}; this crossnn reads {FORMAT_VERSION}.", cure)
         tables = document.pop("devices", {})
         if document or not isinstance(tables, dict):
             unknown = next(iter(document), "devices")
