@@ -73,7 +73,7 @@ def _write_build(
 ) -> None:
     generated, target = generate(program), toolchain.target
     scons.write_sources(folder, generated.files)
-    with stage(f"Compiling for {target.name} (the first build for a target also prepares its C library)"):
+    with stage(f"Compiling for {target.name}"):
         scons.make(model_recipe(generated.sources, toolchain, options), folder)
     (folder / "include").mkdir()
     for header in (ROOT / "sdk/include").iterdir():
