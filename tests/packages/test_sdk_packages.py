@@ -31,8 +31,8 @@ CLASSIFY = EXAMPLES / "c/classify.c"
 
 
 def unpacked(archive, folder):
-    with tarfile.open(archive) as opened:
-        opened.extractall(folder, filter="data")
+    folder.mkdir(parents=True, exist_ok=True)
+    tool("tar", "-xf", archive, "-C", folder)
     [top] = folder.iterdir()
     return top
 

@@ -103,7 +103,7 @@ def test_quantizing_to_four_bits_is_refused():
 
 
 def test_an_old_opset_is_refused_with_the_way_to_upgrade():
-    assert "version_converter" in refusal(model([node("Relu", "x")], {"x": X}, opset=6))
+    assert "version_converter" in refusal(model([node("Add", "x,x")], {"x": X}, opset=6))
 
 
 def test_a_function_that_calls_itself_is_refused():

@@ -85,8 +85,12 @@ def _called(site: Site, function: FunctionProto, defaults: Iterable[AttributePro
     own = {name for inner in function.node for name in inner.output if name}
     renamed = {name: site.conversion.free_name(f"{site.operation.name}/{name}") for name in own}
     renamed |= dict.fromkeys(function.input, "") | dict(zip(function.input, map(outer.name, node.input), strict=False))
+    callee = (node.domain, node.op_type, node.overload)
+    if callee in outer.callers and callee in outer.model.functions:
+        raise InputError(f"the function {node.op_type} calls itself", "ONNX forbids that. Export the model again.")
     scope = outer.inner(
         len(function.node),
+        callers=(*outer.callers, callee),
         opsets={**outer.opsets, **scopes.opset_versions(function.opset_import)},
         renamed=ChainMap(renamed),
         arguments={attribute.name: attribute for attribute in (*defaults, *node.attribute)},

@@ -70,6 +70,7 @@ class Scope:
     renamed: ChainMap[str, str] = field(default_factory=ChainMap)
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
     """The attributes of the function call that this scope lies in."""
+    callers: tuple[tuple[str, str, str], ...] = ()
     depth: int = 0
 
     @classmethod
@@ -81,7 +82,7 @@ class Scope:
         if self.depth >= MAX_NESTING or self.model.inlined_nodes > MAX_INLINED_NODES:
             raise InputError(
                 f"functions and branches nest over {MAX_NESTING} deep or expand to over {MAX_INLINED_NODES} nodes",
-                "Check the model for a function that calls itself.",
+                "Simplify the model, or import a part of it.",
             )
         return replace(self, depth=self.depth + 1, **changes)
 
