@@ -10,6 +10,7 @@ typedef struct {
     size_t element_bytes, pixel_bytes, in_columns, out_columns;
     size_t height, width;              /* Of the filter. */
     size_t stride, dilation, pad_left; /* Horizontal. */
+    int by_columns;                    /* The order of the taps, which is the assembly's. */
     float_epilogue epilogue;
 } float_depthwise;
 
@@ -22,10 +23,11 @@ KERNEL void depthwise_vectors(const float_depthwise *d, const void *const *rows,
     floats sums[4];
     FLOATS_UNROLLED
     for (size_t v = 0; v < count; v++) sums[v] = floats_load(weights + v * filter_bytes);
-    for (size_t x = 0; x < d->width; x++) {
-        const size_t source = column * d->stride + x * d->dilation - d->pad_left; /* Wraps round left of the image. */
-        if (source >= d->in_columns) continue;
-        for (size_t y = 0; y < d->height; y++) {
+    for (size_t outer = 0; outer < (d->by_columns ? d->width : d->height); outer++) {
+        for (size_t inner = 0; inner < (d->by_columns ? d->height : d->width); inner++) {
+            const size_t x = d->by_columns ? outer : inner, y = d->by_columns ? inner : outer;
+            const size_t source = column * d->stride + x * d->dilation - d->pad_left; /* Wraps round at the left. */
+            if (source >= d->in_columns) continue;
             const uint8_t *pixel = (const uint8_t *)rows[y] + source * d->pixel_bytes + channel;
             const uint8_t *tap = weights + (1 + y * d->width + x) * FLOAT_VECTOR_BYTES;
             FLOATS_UNROLLED

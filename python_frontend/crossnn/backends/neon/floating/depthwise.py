@@ -91,10 +91,12 @@ class _Plan:
     multiplies: int
 
 
-def _plan_of_width(rows: _Rows, machine: Machine, width: int) -> _Plan | None:
+def _plan_of_width(rows: _Rows, machine: Machine, width: int, order: bool | None) -> _Plan | None:
     (height, taps), spare = rows.window.size, vector_registers(machine) - _RESERVED_REGISTERS
     open_columns = (taps - 1) * rows.window.dilation[1] // rows.window.stride[1] + 1
-    by_columns = height * taps + rows.count * min(open_columns, width) <= spare - 3
+    by_columns = order is not False and height * taps + rows.count * min(open_columns, width) <= spare - 3
+    if order and not by_columns:
+        return None
     filter_rows = (rows.count - 1) * rows.window.stride[0] + 1
     if not by_columns and rows.count * width + filter_rows * taps > spare:
         return None
@@ -109,11 +111,12 @@ def _plan_of_width(rows: _Rows, machine: Machine, width: int) -> _Plan | None:
 
 
 @lru_cache(maxsize=1024)
-def _plan(rows: _Rows, machine: Machine) -> _Plan | None:
-    """None if the window needs too many registers or too much code."""
+def _plan(rows: _Rows, machine: Machine, order: bool | None = None) -> _Plan | None:
+    """None if the window needs too many registers or too much code. `order` dictates `by_columns`."""
     if rows.input_rows > _MOST_INPUT_ROWS or (rows.count > 1 and rows.window.dilation[0] > 1):
         return None
-    plans = (_plan_of_width(rows, machine, width) for width in range(1, min(rows.out_columns, _MOST_COLUMNS) + 1))
+    widths = range(1, min(rows.out_columns, _MOST_COLUMNS) + 1)
+    plans = (_plan_of_width(rows, machine, width, order) for width in widths)
     small = [plan for plan in plans if plan and plan.multiplies <= _MOST_MULTIPLIES]
     # Code is fetched again on every inference, which costs about as much as running it a few times.
     return min(small, key=lambda plan: plan.cycles + plan.multiplies / 4, default=None)
@@ -178,7 +181,7 @@ def _in_assembly(rows: _Rows, plan: _Plan, machine: Machine) -> Function:
     return Function.in_assembly("depthwise_rows", routine.finish(rows.name))
 
 
-def _in_intrinsics(rows: _Rows) -> Function:
+def _in_intrinsics(rows: _Rows, by_columns: bool) -> Function:
     window = rows.window
     body = structure(
         "float_depthwise",
@@ -192,6 +195,7 @@ def _in_intrinsics(rows: _Rows) -> Function:
         stride=window.stride[1],
         dilation=window.dilation[1],
         pad_left=window.pad_before[1],
+        by_columns=int(by_columns),
         epilogue=rows.epilogue.c_fields(),
     )
     body += "float_depthwise_row(&layer, rows, weights, out);"
@@ -214,8 +218,11 @@ class FloatDepthwise(DepthwiseFamily):
         single, pair = _Rows.of(workload, 1), _Rows.of(workload, 2)
         one, two = _plan(single, machine), _plan(pair, machine)
         assert one is not None
-        pairs_gain = two is not None and two.cycles < 2 * one.cycles and workload.output.shape[1] > 1
-        return {single: one, pair: two} if two and pairs_gain else {single: one}
+        # Both add in one order, so that a row's bits do not depend on how the rows were shared out.
+        alike = two and _plan(single, machine, two.by_columns)
+        if two and alike and two.cycles < 2 * one.cycles and workload.output.shape[1] > 1:
+            return {single: alike, pair: two}
+        return {single: one}
 
     def cycles(self, workload: Depthwise, machine: Machine) -> float:
         batch, height, width, channels = workload.output.shape
@@ -235,6 +242,8 @@ class FloatDepthwise(DepthwiseFamily):
         padded = np.pad(parameters, ((0, 0), (0, -channels % lanes)))
         packed = np.ascontiguousarray(padded.reshape(len(padded), -1, lanes).swapaxes(0, 1)).view(np.uint8)
         if not self.assembly:
-            return DepthwiseRows(_in_intrinsics(_Rows.of(workload, 1)), packed)
+            single = _Rows.of(workload, 1)
+            by_columns = not _plan(single, machine) or self._plans(workload, machine)[single].by_columns
+            return DepthwiseRows(_in_intrinsics(single, by_columns), packed)
         one, *two = (_in_assembly(rows, plan, machine) for rows, plan in self._plans(workload, machine).items())
         return DepthwiseRows(one, packed, *two)

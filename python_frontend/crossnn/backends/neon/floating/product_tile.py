@@ -64,7 +64,8 @@ def plan_registers(machine: Machine, itemsize: int, rows: int, vectors: int, tot
         for weights in range(fewest_weights, min(spare - inputs, _LONGEST_WEIGHT_RING) + 1):
             turn = math.lcm(terms * inputs // math.gcd(inputs, live), weights // math.gcd(weights, vectors))
             plans.append(Registers(rows_per_input, inputs, weights, turn * -(-_LOOP_TERMS // turn)))
-    usable = [p for p in plans if p.period < 2 * _LOOP_TERMS and p.inputs <= vector_registers(machine) // 2]
+    longest = max(2 * _LOOP_TERMS - 1, 2 * terms)
+    usable = [p for p in plans if p.period <= longest and p.inputs <= vector_registers(machine) // 2]
     return min(usable, key=lambda plan: (plan.period, -plan.inputs, -plan.weights), default=None)
 
 
