@@ -74,7 +74,9 @@ def _cast(value: str, source: DType, target: DType) -> str:
     if target.kind == "f":
         return f"round_to_half(convert_float4({value}))" if target == np.float16 else f"convert_float4({value})"
     if source.kind == "f":
-        return f"convert_{vector_type(target)}(convert_{stored_type(target)}4_sat({value}))"
+        # NaN should saturate to 0, but does not on PoCL.
+        number = f"select({value}, (float4)(0), isnan({value}))"
+        return f"convert_{vector_type(target)}(convert_{stored_type(target)}4_sat({number}))"
     return wrapped(value, target)
 
 

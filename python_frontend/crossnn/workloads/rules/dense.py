@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from crossnn import layers
 from crossnn.network.graph import Node
-from crossnn.tensors import Quantization, Shape, Tensor
+from crossnn.tensors import Quantization, Shape, Tensor, constant
 from crossnn.workloads.builder import Builder
 from crossnn.workloads.kinds import MatMul
 from crossnn.workloads.rules.filters import Ending, project, scales_on
@@ -26,11 +28,18 @@ def _matmul(b: Builder, left: Tensor, right: Tensor, right_transposed: bool, end
     )
 
 
+def _zeros(like: Tensor, shape: Shape) -> Tensor:
+    return constant(np.zeros(shape, like.dtype), like.info.quantization)
+
+
 @lowers(layers.FullyConnected)
 def _fully_connected(b: Builder, layer: layers.FullyConnected, node: Node) -> Tensor:
     x, weights = node.inputs[:2]
     units, depth = weights.shape
     ending = Ending.of(layer, node, units)
+    if not depth:  # Only the bias is left, and one term of zero adds nothing to it.
+        rows, depth = node.outputs[0].info.size // units, 1
+        x, weights = (_zeros(like, (count, 1)) for like, count in ((x, rows), (weights, units)))
     if weights.value is None and ending.bias is None:
         right = b.reshaped(weights, (1, units, depth), scales_on(weights, 1))
         result = _matmul(b, b.reshaped(x, (1, x.info.size // depth, depth)), right, True, ending)
