@@ -52,9 +52,10 @@ def typical_layers() -> Iterator[tuple[str, Sample]]:
 
 
 def _takes(kernel: Kernel[Any], network: crossnn.Network, machine: Machine) -> bool:
-    first, *_ = workloads = lower(network)
+    workloads = lower(network)
     context = context_for(workloads, network.results(), machine)
-    return isinstance(first, kernel.workload) and kernel.runs_on(machine) and not kernel.refusal(first, context)
+    suited = [workload for workload in workloads if isinstance(workload, kernel.workload)]
+    return kernel.runs_on(machine) and bool(suited) and not any(kernel.refusal(each, context) for each in suited)
 
 
 @click.command()
@@ -68,6 +69,8 @@ def main(spec: str) -> None:
             for label, case in taken.items():
                 network = merged({label: case.network})
                 program = compile_network(network, options, [forced(BACKEND, kernel.name), find_backend("c")])
+                if not any(kernel.name in step.kernel for step in program.variants[0].plan.steps):
+                    continue  # The optimizer gave the layer another form.
                 result = measure.bench(build_program(network, options, program), device, seconds=0.3)
                 cost, macs = sum(layer.cost for layer in result.layers), sum(layer.macs for layer in result.layers)
                 figures = (f"{cost:.3f}", macs / cost / 1e6) if result.latency else (int(cost), macs / cost)

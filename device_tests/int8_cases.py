@@ -54,6 +54,13 @@ def convolution(shape, channels, size=(1, 1), in_zero=-3, **fields):
     return builder.giving(builder.convolution(builder.input, channels, size, **fields))
 
 
+def matmul(left_shape, right_shape, right_zero=11, zero=5, **fields):
+    builder = Builder(left_shape)
+    right = builder.another("w", right_shape, 0.01 / np.sqrt(left_shape[-1]), right_zero)
+    result = {"dtype": "int32"} if zero is None else {"quantization": Quantization(0.5, zero)}
+    return builder.giving(builder.network.add(layers.BatchMatMul(**fields), builder.input, right, **result))
+
+
 def depthwise(shape, size=(3, 3), in_zero=-3, **fields):
     builder = Builder(shape, in_zero)
     return builder.giving(builder.depthwise(builder.input, size, **fields))

@@ -5,7 +5,7 @@ import pytest
 
 from crossnn.backends.neon import BACKEND
 from device_tests.harness import check
-from device_tests.int8_cases import ENDINGS, bottleneck, convolution, depthwise, with_residual
+from device_tests.int8_cases import ENDINGS, bottleneck, convolution, depthwise, matmul, with_residual
 
 KERNELS = {kernel.name: kernel for kernel in BACKEND.kernels}
 
@@ -83,6 +83,16 @@ def test_depthwise(device, kernel):
         cases |= {f"{c} channels x {m}": depthwise((1, 4, 5, c), depth=m) for c, m in [(3, 1), (5, 2), (4, 3), (2, 9)]}
         cases["9x9"] = depthwise((1, 4, 11, 8), (9, 9))
     check_kernel(device, kernel, cases, inputs=lowest(cases))
+
+
+def test_matmul(device):
+    sizes = [(1, 1, 1), (5, 7, 9), (8, 8, 16), (19, 41, 23), (3, 300, 7)]
+    cases = {f"{m}x{k}x{n}": matmul((2, m, k), (2, k, n)) for m, k, n in sizes}
+    cases |= {f"{m}x{k}x{n} transposed": matmul((1, m, k), (1, n, k), transpose_right=True) for m, k, n in sizes}
+    cases["one left side, sums"] = matmul((1, 6, 9), (3, 9, 10), right_zero=-128, zero=None)
+    cases["one right side"] = matmul((3, 6, 9), (1, 10, 9), right_zero=127, transpose_right=True)
+    cases |= {rounding: matmul((1, 9, 20), (1, 20, 12), rounding=rounding) for rounding in ("away", "even", "double")}
+    check_kernel(device, "matmul_i8", cases)
 
 
 def test_fused_rows(device):

@@ -6,6 +6,7 @@ from crossnn.backends.base import Kernel
 from crossnn.backends.neon.drivers import depthwise_kernel, gemm_kernel
 from crossnn.backends.neon.integer.depthwise import IntegerDepthwise
 from crossnn.backends.neon.integer.gemm import IntegerGemm
+from crossnn.backends.neon.integer.matmul import MATMUL
 from crossnn.backends.neon.integer.products import Dot, Matrix, Paired
 from crossnn.backends.neon.integer.taps import DotTaps, PairedTaps, WideTaps
 from crossnn.backends.neon.integer.twins import DepthwiseTwin, GemmTwin
@@ -22,4 +23,5 @@ KERNELS: tuple[Kernel[Any], ...] = (
     depthwise_kernel("depthwise_i8_paired", f"{_SMALL}, symmetric", IntegerDepthwise(PairedTaps())),
     depthwise_kernel("depthwise_i8_wide", _SMALL, IntegerDepthwise(WideTaps())),
     depthwise_kernel("depthwise_i8_intrinsics", _ANY, DepthwiseTwin()),
+    MATMUL,
 )

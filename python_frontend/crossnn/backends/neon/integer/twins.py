@@ -19,34 +19,40 @@ from crossnn.backends.neon.drivers import (
 from crossnn.backends.neon.drivers.convolution import pixel_bytes
 from crossnn.backends.neon.integer import operands
 from crossnn.targets import Machine
-from crossnn.tensors import Array
-from crossnn.workloads.kinds import Add, Convolution, Depthwise, Filter
+from crossnn.tensors import Array, Tensor
+from crossnn.workloads.kinds import Add, Convolution, Depthwise, Filter, MatMul, Requantization
 
 _HEADER = "kernels_neon/int8.h"
 _MOST_PIXELS = 4
 
 
-def _quantization(workload: Filter) -> dict[str, Any]:
+def quantization_fields(workload: Filter | MatMul, input: Tensor) -> dict[str, Any]:
+    """An `int8_quantization`."""
     low, high = operands.code_range(workload.clamp)
     return {
         "rounding": f"INT8_{workload.requantization.rounding.upper()}" if workload.requantization else "INT8_SUMS",
-        "in_zero": workload.input.info.zero_point,
+        "in_zero": input.info.zero_point,
         "out_zero": workload.output.info.zero_point,
         "low": low,
         "high": high,
     }
 
 
-def _pack(workload: Filter, channels: Array) -> Array:
-    """For each block of eight channels: its `int8_block`, and its weights."""
-    count = workload.output.shape[3]
-    multipliers = np.broadcast_to(workload.requantization.multipliers if workload.requantization else 0.0, count)
-    bias = np.zeros(count) if workload.bias is None else np.asarray(workload.bias.value).ravel()
+def block_headers(requantization: Requantization | None, bias: Array, channels: Array) -> Array:
+    """For each block of eight channels, the bytes of its `int8_block`."""
+    multipliers = np.broadcast_to(requantization.multipliers if requantization else 0.0, len(bias))
     fraction, exponent = arithmetic.fixed_point(multipliers)
     integers = [values.astype(np.int32) for values in (bias, fraction, np.minimum(exponent, 31))]
-    parts = [values[channels] for values in (multipliers, *integers, multipliers.astype(np.float32))]
+    parts = (values[channels] for values in (multipliers, *integers, multipliers.astype(np.float32)))
+    return np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+
+
+def _pack(workload: Filter, channels: Array) -> Array:
+    """For each block of eight channels: its `int8_block`, and its weights."""
+    bias = np.zeros(workload.output.shape[3]) if workload.bias is None else np.asarray(workload.bias.value).ravel()
     weights = operands.centred_weights(workload)[channels].transpose(0, 2, 1).reshape(len(channels), -1)
-    return np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in (*parts, weights)])
+    headers = block_headers(workload.requantization, bias, channels)
+    return np.hstack([headers, np.ascontiguousarray(weights).view(np.uint8)])
 
 
 class GemmTwin(GemmFamily):
@@ -62,7 +68,7 @@ class GemmTwin(GemmFamily):
         body = structure(
             "int8_gemm",
             "layer",
-            quantization=_quantization(workload),
+            quantization=quantization_fields(workload, workload.input),
             pixels=plan.pixels,
             channels=plan.channels,
             in_stride=patch.pixel_stride,
@@ -91,7 +97,7 @@ class DepthwiseTwin(DepthwiseFamily):
         body = structure(
             "int8_depthwise",
             "layer",
-            quantization=_quantization(workload),
+            quantization=quantization_fields(workload, workload.input),
             in_columns=columns,
             in_channels=in_channels,
             multiplier=total // in_channels,
