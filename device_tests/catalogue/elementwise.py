@@ -60,6 +60,9 @@ def binary():
         )
         left, right = fed([[-(2**31)], [-7], [-1], [0], [2], [2**31 - 1]], "int32"), fed([-3, -1, 0, 1, 2, 5], "int32")
         yield sample(ElementwiseBinary(operator), left, right)
+    for power in (1, 4, 2**30):
+        dividends = fed([-(2**31), -9, -8, -7, -1, 0, 3, 8, 2**31 - 1], "int32")
+        yield sample(ElementwiseBinary("divide"), dividends, np.int32([power]))
     for kind in QUANTIZED:
         for operator in ("add", "subtract", "multiply", "divide", "maximum", "squared_difference"):
             x, y = info((9, 31), kind), info((31,), kind, 0.6)

@@ -20,6 +20,7 @@ def gathers():
         yield sample(layers.GatherNd(), info((4, 4, 3), kind), indices((5, 2), 4))
         yield sample(layers.GatherElements(1), info((3, 5, 2), kind), indices((2, 7, 2), 5))
     yield sample(layers.Gather(), fixed(info((5, 33))), fed(WILD, "int64"))
+    yield sample(layers.Gather(1), info((3, 5), "qint16"), fed(np.clip([*WILD, 2], -(2**31), 2**31 - 1), "int32"))
     yield sample(layers.Gather(-1), info((3, 5)), constant(np.int64(-2)))
     yield sample(layers.Gather(2, batch_dims=1), info((2, 3, 5, 2)), fed([WILD, WILD[::-1]], "int64"))
     yield sample(layers.GatherNd(batch_dims=1), info((2, 5, 5)), fed(np.reshape(WILD, (2, 2, 2)), "int64"))

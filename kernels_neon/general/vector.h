@@ -94,6 +94,12 @@ KERNEL int32x4_t vector_rescale(int32x4_t x, int32_t q, int e) {
     return vector_rounding_shift(vqrdmulhq_n_s32(x, q), -e);
 }
 
+/* x / 2^bits, rounded towards zero. */
+KERNEL int32x4_t vector_divide_by_power(int32x4_t x, int bits) {
+    const int32x4_t raised = vaddq_s32(x, vandq_s32(vshrq_n_s32(x, 31), vdupq_n_s32((1 << bits) - 1)));
+    return vshlq_s32(raised, vdupq_n_s32(-bits));
+}
+
 /* Which of four lanes come before the count. */
 KERNEL uint32x4_t first_lanes(size_t count) {
     return vcltq_u32((uint32x4_t){0, 1, 2, 3}, vdupq_n_u32((uint32_t)count));

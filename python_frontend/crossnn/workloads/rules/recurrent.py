@@ -119,9 +119,14 @@ class _QLstmStepper(_IntegerStepper[layers.QLstm]):
             terms["peephole weights"] = load(peeped).cast(np.int32) * weights.cast(np.int32)
         total: Value | int = 0
         for role, term in terms.items():
-            total = (rescaled(term, self.cell.gate_multiplier(self.infos, role, name), _ANY_SUM) + total).clip(*_SHORT)
+            multiplier = self.cell.gate_multiplier(self.infos, role, name)
+            # Larger terms saturate the total all the same, and without them 32 bits are enough.
+            bound = min(math.ceil(2**17 / multiplier), 2**31 - 1)
+            total = (rescaled(term.clip(-bound - 1, bound), multiplier, bound + 1) + total).clip(*_SHORT)
         assert isinstance(total, Value)
-        return self.activated(name, self._normalized(self.b.map(total), name) if self.cell.layer_norm else total)
+        if self.cell.layer_norm:
+            total = self._normalized(self.b.map(total.cast(np.int64)), name)
+        return self.activated(name, total)
 
     def _normalized(self, x: Tensor, gate: str) -> Value:
         b, (multiplier, least_variance) = self.b, self.cell.norm_terms(self.infos, gate)

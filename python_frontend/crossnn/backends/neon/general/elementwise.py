@@ -105,7 +105,7 @@ def _lookup_refusal(workload: Lookup, context: Context) -> str | None:
     return None
 
 
-_MAP_SUMMARY = "floats, booleans and integers of up to 32 bits; not power, sine, cosine or integer division"
+_MAP_SUMMARY = "floats, booleans and integers of up to 32 bits; not power, sine, cosine or most integer division"
 
 KERNELS: list[Kernel[Any]] = [
     Kernel(name="map", summary=_MAP_SUMMARY, workload=Map, emit=_map, refusal=_map_refusal, features=NEEDS_NEON),

@@ -41,12 +41,21 @@ def _operand_type(operation: Operation, program: Sequence[Operation]) -> np.dtyp
     return program[operation.operands[-1]].dtype
 
 
+def _shift(operation: Operation, program: Sequence[Operation]) -> int | None:
+    """The bits of a division of integers by a constant power of two."""
+    if operation.operator != "divide" or operation.dtype.kind not in "iu":
+        return None
+    divisor = program[operation.operands[1]]
+    value = int(divisor.parameters[0]) if divisor.operator == "constant" else 0
+    return value.bit_length() - 1 if value > 0 and value.bit_count() == 1 else None
+
+
 def refusal(program: Sequence[Operation], arch: str) -> str | None:
     for operation in program:
         name = operation.dtype.name
         if name not in TYPES or (name == "float16" and arch != "aarch64"):
             return f"{name} is not vectorized"
-        if operation.operands and operation.operator != "cast":
+        if operation.operands and operation.operator != "cast" and _shift(operation, program) is None:
             dtype = _operand_type(operation, program)
             if operation.operator not in _CALLS[_lanes(dtype)]:
                 return f"{operation.operator} of {dtype} is not vectorized"
@@ -95,6 +104,8 @@ def _formula(operation: Operation, program: Sequence[Operation], loads: Sequence
     source = _operand_type(operation, program)
     if operation.operator == "cast":
         return _cast(names[0], source, dtype, is_stored=operation is program[-1])
+    if (bits := _shift(operation, program)) is not None:
+        return f"((void){names[1]}, vector_divide_by_power({names[0]}, {bits}))"
     text = f"{_CALLS[_lanes(source)][operation.operator]}({', '.join([*names, *map(str, operation.parameters)])})"
     return _wrapped(text, dtype) if dtype.kind in "iu" and operation.operator in _OVERFLOWING else text
 

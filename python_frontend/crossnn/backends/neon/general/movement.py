@@ -93,15 +93,22 @@ def _refusal(workload: Copy, context: Context) -> str | None:
 
 
 def _gather(workload: Gather, context: Context) -> list[Step]:
-    slices = math.prod(workload.output.shape[:2])
-    body = gather_terms(workload) + "neon_gather(s, operands[0], operands[1], operands[2], begin, end);"
-    cycles = 10 * slices + workload.output.info.nbytes // 8
-    return [make_step(workload, "gather", "movement", body, workload.inputs, work=slices, cycles=cycles)]
+    outer, count, _ = workload.output.shape
+    call, work = "neon_gather(s", outer * count
+    if _has_short_slices(workload):
+        call, work = f"neon_gather_short(s, {outer}", outer * math.ceil(count / 4)
+    body = f"{gather_terms(workload)}{call}, operands[0], operands[1], operands[2], begin, end);"
+    cycles = 10 * work + workload.output.info.nbytes // 8
+    return [make_step(workload, "gather", "movement", body, workload.inputs, work=work, cycles=cycles)]
+
+
+def _has_short_slices(workload: Gather) -> bool:
+    return bool(workload.output.shape[2] * workload.output.dtype.itemsize < _VECTOR_BYTES)
 
 
 def _gather_refusal(workload: Gather, context: Context) -> str | None:
-    is_short = workload.output.shape[2] * workload.output.dtype.itemsize < _VECTOR_BYTES
-    return "its slices are shorter than a vector" if is_short else None
+    is_refused = _has_short_slices(workload) and workload.indices.dtype.name != "int32"
+    return "its slices are shorter than a vector, and its indices are not int32" if is_refused else None
 
 
 KERNELS: list[Kernel[Any]] = [
@@ -115,7 +122,7 @@ KERNELS: list[Kernel[Any]] = [
     ),
     Kernel(
         name="gather",
-        summary="any type, in slices of 16 bytes or more",
+        summary="any type; slices under 16 bytes need int32 indices",
         workload=Gather,
         emit=_gather,
         refusal=_gather_refusal,
