@@ -13,13 +13,17 @@ _COLOURS = {"a53": "#0072b2", "a55": "#56b4e9", "a72": "#d55e00", "a76": "#e69f0
 _LEFT, _TOP, _BAR, _GAP, _PER_SPEEDUP = 150, 64, 11, 12, 150
 
 
+def _millions(count: float) -> str:
+    return f"{count / 1e6:#.3g}".removesuffix(".")
+
+
 def _row_name(result: Result) -> str:
     return result.model if result.precision == "fp32" else result.model.replace("f32", "fp16")
 
 
 def _cell(result: Result) -> str:
     return (
-        f"**{result.speedup:.2f}x** {result.ours / 1e6:#.3g} / {result.theirs / 1e6:#.3g} "
+        f"**{result.speedup:.2f}x** {_millions(result.ours)} / {_millions(result.theirs)} "
         + _PEER_NAMES[result.peer.split("-")[0]]
     )
 
