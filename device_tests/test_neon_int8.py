@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from crossnn.backends.neon import BACKEND
+from crossnn.devices import connect
 from device_tests.harness import check
 from device_tests.int8_cases import ENDINGS, bottleneck, convolution, depthwise, matmul, with_residual
 
@@ -105,3 +106,11 @@ def test_fused_rows(device):
         "no expansion": bottleneck((1, 65, 64, 32), None, 16),
     }
     check(device, cases, ["neon"])
+
+
+def test_matrix_instructions():
+    """None of the usual devices has i8mm."""
+    with connect("qemu:max") as device:
+        assert KERNELS["gemm_i8_i8mm"].runs_on(device.machine)
+        test_convolution(device, "gemm_i8_i8mm")
+        test_fused_rows(device)
