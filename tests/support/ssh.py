@@ -109,16 +109,19 @@ class Cable:
     def _relay(self, source, sink, is_upstream):
         with suppress(OSError):
             while data := source.recv(4096):
-                self.sent += len(data) * is_upstream
-                self.budget -= len(data) * is_upstream
-                if self.budget < 0:
-                    self.cut()
-                elif not self.is_silent:
+                if is_upstream:
+                    size = len(data)
+                    self.sent += size
+                    self.budget -= size
+                    if self.budget < 0:
+                        # Only this connection: by now the test may have opened the next.
+                        return self.cut([source, sink])
+                if not self.is_silent:
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
-    def cut(self):
-        for each in self._sockets:
+    def cut(self, sockets=None):
+        for each in sockets or self._sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 

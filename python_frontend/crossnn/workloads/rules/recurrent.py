@@ -122,7 +122,7 @@ class _QLstmStepper(_IntegerStepper[layers.QLstm]):
             multiplier = self.cell.gate_multiplier(self.infos, role, name)
             # Larger terms saturate the total all the same, and without them 32 bits are enough.
             bound = min(math.ceil(2**17 / multiplier), 2**31 - 1)
-            total = (rescaled(term.clip(-bound - 1, bound), multiplier, bound + 1) + total).clip(*_SHORT)
+            total = (rescaled(term.clip(-bound - 1, bound), multiplier, bound).cast(np.int32) + total).clip(*_SHORT)
         assert isinstance(total, Value)
         if self.cell.layer_norm:
             total = self._normalized(self.b.map(total.cast(np.int64)), name)
