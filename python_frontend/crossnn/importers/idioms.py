@@ -42,10 +42,6 @@ def to_channels_last(site: Site, x: Tensor) -> Tensor:
     return transpose(site, x, (0, *range(2, x.info.rank), 1))
 
 
-def to_channels_first(site: Site, x: Tensor) -> Tensor:
-    return transpose(site, x, (0, x.info.rank - 1, *range(1, x.info.rank - 1)))
-
-
 def cast(site: Site, x: Tensor, dtype: DTypeLike) -> Tensor:
     """Converts the stored elements, and drops any quantization."""
     return x if x.info == TensorInfo(x.shape, dtype) else site.add(layers.Cast(np.dtype(dtype).name), x)

@@ -15,7 +15,6 @@ from crossnn.resources import ROOT
 from crossnn.targets import Target
 from crossnn.version import __version__
 
-DEFAULT_VERSION = "1.0.0"
 DEFAULT_MAINTAINER = "Unspecified <nobody@localhost>"
 
 _FIRST_TIME, _LAST_TIME = 315532800, 2**31 - 1

@@ -67,6 +67,10 @@ class Window:
     pad_before: tuple[int, int] = (0, 0)
 
 
+INT32_TERMS = 2**31 // 255**2
+"""How many products of 8-bit factors an int32 can always sum."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Filter(Workload):
     """What convolution and depthwise share.

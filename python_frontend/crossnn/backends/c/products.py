@@ -11,19 +11,18 @@ from crossnn.backends.c.source import structure, type_tag
 from crossnn.backends.c.steps import ceil_divide, clamp_fields, make_step, operand, window_fields
 from crossnn.backends.steps import Step
 from crossnn.tensors import Array, Tensor, constant
-from crossnn.workloads.kinds import Convolution, Depthwise, Filter, MatMul, Requantization
+from crossnn.workloads.kinds import INT32_TERMS, Convolution, Depthwise, Filter, MatMul, Requantization
 
 PATCHES = 4  # As in convolution.h.
 STRETCH = 64  # As in accumulate.h.
 _CHUNK = 32
-_INT32_TERMS = 2**31 // 255**2
 _PATCH_ITEM_BYTES = {"IN_FLOAT": 4, "IN_INT32": 2, "IN_INT64": 8}
 
 
 def _accumulation(input: Tensor, weights: Tensor, terms: int) -> str:
     if input.info.is_float:
         return "IN_FLOAT"
-    return "IN_INT32" if input.dtype.itemsize == weights.dtype.itemsize == 1 and terms <= _INT32_TERMS else "IN_INT64"
+    return "IN_INT32" if input.dtype.itemsize == weights.dtype.itemsize == 1 and terms <= INT32_TERMS else "IN_INT64"
 
 
 def _multipliers(requantization: Requantization, channels: int) -> Array:

@@ -13,9 +13,8 @@ from crossnn.backends.opencl.launch import ENOUGH_ITEMS, Launch
 from crossnn.backends.opencl.source import fours
 from crossnn.backends.steps import Step
 from crossnn.tensors import Tensor, constant
-from crossnn.workloads.kinds import Convolution, Depthwise, Filter, MatMul, Requantization, Window
+from crossnn.workloads.kinds import INT32_TERMS, Convolution, Depthwise, Filter, MatMul, Requantization, Window
 
-_INT32_TERMS = 2**31 // 255**2
 _FEW_ROWS = 4
 _TILES = ((4, 2), (2, 2), (2, 1), (1, 1))
 """Pixels by slices. The largest takes 32 registers for its sums, half of what a Mali thread may have."""
@@ -36,7 +35,7 @@ def _refusal(workload: Filter | MatMul, context: Context) -> str | None:
     if workload.requantization and workload.requantization.rounding == "wide":
         return "64-bit rounding"
     terms = first.shape[2] if isinstance(workload, MatMul) else second.info.size // workload.output.shape[3]
-    return "sums too long for 32 bits" if terms > _INT32_TERMS else None
+    return "sums too long for 32 bits" if terms > INT32_TERMS else None
 
 
 def _multiply(launch: Launch, workload: Filter | MatMul) -> None:

@@ -30,7 +30,6 @@ _UNROLLED_MULTIPLIES = 720
 """A tile with more than this loops over its terms, to spare the instruction cache."""
 _LOOP_TERMS = 8
 _HALF_TERMS = 128
-"""Most loops' periods divide it."""
 _WEIGHT_LEAD = 10
 """How many multiplies ahead of their first use weights are loaded."""
 _LONGEST_WEIGHT_RING = 4
@@ -233,12 +232,11 @@ class _TileWriter:
         if not tile.patch.taps:
             self._prefetch_next_tile(input)
         done = 1
-        stretch = self.stretch
-        if tile.has_totals and (stretches := (len(self.terms) - 1) // stretch):
-            with self.routine.repeat(stretches, self._steps(input, stretch)):
-                self._loop(input, done, stretch // period)
+        if tile.has_totals and (stretches := (len(self.terms) - 1) // self.stretch):
+            with self.routine.repeat(stretches, self._steps(input, self.stretch)):
+                self._loop(input, done, self.stretch // period)
                 self._add_to_totals(going_on=True)
-            done += stretches * stretch
+            done += stretches * self.stretch
         if not self.unrolled and (passes := (len(self.terms) - done) // period) > 1:
             self._loop(input, done, passes)
             done += passes * period

@@ -4,12 +4,11 @@ import numpy as np
 
 from crossnn.backends.base import Context, Kernel
 from crossnn.backends.c.source import structure
-from crossnn.backends.neon.integer.twins import block_headers, quantization_fields
+from crossnn.backends.neon.integer.operands import clamp_refusal
+from crossnn.backends.neon.integer.twins import block_headers, in_eights, quantization_fields
 from crossnn.backends.steps import Code, Step
 from crossnn.tensors import constant
-from crossnn.workloads.kinds import MatMul
-
-_MOST_TERMS = 2**31 // 255**2
+from crossnn.workloads.kinds import INT32_TERMS, MatMul
 
 
 def _refusal(workload: MatMul, context: Context) -> str | None:
@@ -18,16 +17,14 @@ def _refusal(workload: MatMul, context: Context) -> str | None:
         return "it is not int8"
     if right.info.quantization and len(set(right.info.quantization.zero_points)) > 1:
         return "the columns have different zero points"
-    if left.shape[2] > _MOST_TERMS or (scaling and scaling.rounding == "wide"):
+    if left.shape[2] > INT32_TERMS or (scaling and scaling.rounding == "wide"):
         return "it needs 64-bit sums"
-    if not scaling and (workload.clamp.low > -(2**31) or workload.clamp.high < 2**31 - 1):
-        return "a clamp on int32 sums"
-    return None
+    return clamp_refusal(workload)
 
 
 def _emit(workload: MatMul, context: Context) -> list[Step]:
     left, right, (matrices, rows, columns) = workload.left, workload.right, workload.output.shape
-    terms, channels = left.shape[2], np.minimum(np.arange(columns + -columns % 8), columns - 1).reshape(-1, 8)
+    terms, channels = left.shape[2], in_eights(columns)
     headers = constant(block_headers(workload.requantization, np.zeros(columns), channels), name="multipliers")
     body = structure(
         "int8_matmul",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from crossnn.tensors import Array
-from crossnn.workloads.kinds import Clamp, Depthwise, Filter
+from crossnn.workloads.kinds import Clamp, Depthwise, Filter, MatMul
 
 
 def refusal(workload: Filter) -> str | None:
@@ -12,6 +12,10 @@ def refusal(workload: Filter) -> str | None:
         return f"no kernel from {workload.input.dtype} and {workload.weights.dtype} weights to {workload.output.dtype}"
     if workload.weights.value is None or (workload.bias is not None and workload.bias.value is None):
         return "the weights or the bias are not constant"
+    return clamp_refusal(workload)
+
+
+def clamp_refusal(workload: Filter | MatMul) -> str | None:
     if not workload.requantization and (workload.clamp.low > -(2**31) or workload.clamp.high < 2**31 - 1):
         return "a clamp on int32 sums"
     return None

@@ -38,6 +38,11 @@ def quantization_fields(workload: Filter | MatMul, input: Tensor) -> dict[str, A
     }
 
 
+def in_eights(channels: int) -> Array:
+    """As [blocks, 8]. The last channel fills the last block."""
+    return np.minimum(np.arange(channels + -channels % 8), channels - 1).reshape(-1, 8)
+
+
 def block_headers(requantization: Requantization | None, bias: Array, channels: Array) -> Array:
     """For each block of eight channels, the bytes of its `int8_block`."""
     multipliers = np.broadcast_to(requantization.multipliers if requantization else 0.0, len(bias))
@@ -109,5 +114,5 @@ class DepthwiseTwin(DepthwiseFamily):
             pad_left=window.pad_before[1],
         )
         body += "int8_depthwise_row(&layer, rows, weights, out);\n"
-        channels = np.minimum(np.arange(total + -total % 8), total - 1).reshape(-1, 8)
+        channels = in_eights(total)
         return DepthwiseRows(Function.in_c("depthwise_rows", "depthwise_i8", body, _HEADER), _pack(workload, channels))
