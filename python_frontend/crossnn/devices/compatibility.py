@@ -23,7 +23,9 @@ def _problem(build: Build, device: Device) -> str | None:
     if isinstance(device, QemuDevice):
         if target.arch not in device.cpu.archs:
             return f"{device.cpu.name} does not run {target.arch} code"
-        return "it has no Android C library" if target.libc == "bionic" else _feature_problem(build, device.probe())
+        if target.libc == "bionic":
+            return "it has no Android C library"
+        return _feature_problem(build, device.cpu.features)
     if isinstance(device, LocalDevice) and target.arch == device.machine.arch == "x86_64":
         return None
     return board_problem(build, device.probe())
@@ -41,11 +43,11 @@ def board_problem(build: Build, probe: Probe) -> str | None:
         return f"it needs glibc, and the board's C library is {probe.libc}"
     if glibc and version(glibc) > version(probe.libc_version):
         return f"it needs glibc {glibc}, and the board has {probe.libc_version}"
-    return _feature_problem(build, probe)
+    return _feature_problem(build, probe.features)
 
 
-def _feature_problem(build: Build, probe: Probe) -> str | None:
-    lacking = min((set(variant["features"]) - set(probe.features) for variant in build.manifest["variants"]), key=len)
+def _feature_problem(build: Build, features: tuple[str, ...]) -> str | None:
+    lacking = min((set(variant["features"]) - set(features) for variant in build.manifest["variants"]), key=len)
     return f"the CPU lacks {', '.join(sorted(lacking))}" if lacking else None
 
 
